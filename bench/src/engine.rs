@@ -8,11 +8,11 @@ use openpit::param::{AccountId, Asset, Pnl, Price, Quantity, Side, TradeAmount, 
 use openpit::pretrade::policies::*;
 use openpit::storage::NoLocking;
 use openpit::{Instrument, OrderOperation, WithExecutionReportOperation, WithFinancialImpact};
-use pitguard_core::guardrail::Chain;
 use pitguard_core::record::{Decision, Entry};
 use pitguard_core::request::{self, Call, Operation};
-use pitguard_core::value::Millis;
 use pitguard_journal::Memory;
+use pitguard_model::value::Millis;
+use pitguard_risk::guardrail::Chain;
 
 use crate::report::{Target, interleave, medians, timed};
 use crate::rig::Rig;

@@ -2,16 +2,16 @@
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
+use pitguard_brokers::simulator::{Event, Simulator, Stored};
 use pitguard_core::access::Caller;
-use pitguard_core::config::Config;
 use pitguard_core::engine::{LinkId, Origin, Outgoing, Reply};
-use pitguard_core::guardrail::Chain;
 use pitguard_core::record::Entry;
 use pitguard_core::request::{Call, Operation};
-use pitguard_core::value::{Digest, Millis, Now, OrderId};
-use pitguard_desk::{Desk, Opening};
+use pitguard_core::runtime::{Desk, Opening};
 use pitguard_journal::{Directory, Storage};
-use pitguard_sim::{Event, Simulator, Stored};
+use pitguard_model::value::{Digest, Millis, Now, OrderId};
+use pitguard_risk::config::Config;
+use pitguard_risk::guardrail::Chain;
 
 use crate::daemon::Home;
 use crate::workload::{self, Flow, INSTRUMENTS, PRICE, SIMULATED, USUAL_LIMITS};

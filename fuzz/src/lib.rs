@@ -5,11 +5,12 @@ mod rig;
 use std::sync::LazyLock;
 
 use jiff::civil::{Date, date};
-use pitguard_core::config::{AssetClass, Config};
-use pitguard_core::link::BridgeFrame;
 use pitguard_core::request::{Call, Operation, read};
-use pitguard_core::value::{Digest, Instrument};
 use pitguard_journal::{Anchor, FileId, Memory, Storage, verify};
+use pitguard_model::contracts::AssetClass;
+use pitguard_model::link::BridgeFrame;
+use pitguard_model::value::{Digest, Instrument};
+use pitguard_risk::config::Config;
 
 use rig::Rig;
 
@@ -46,12 +47,12 @@ pub fn instrument(input: &[u8]) {
 pub fn journal(input: &[u8]) {
     let disk = disk_with(input);
     let verdict = verify(&disk, None, |_, _| {}).unwrap();
-    if let Ok(restored) = pitguard_desk::restore(&disk) {
+    if let Ok(restored) = pitguard_core::runtime::restore(&disk) {
         assert!(verdict.faults.is_empty() || !restored.damage.is_empty(), "damage went unseen");
     }
 
     let disk = disk_with(chained(&String::from_utf8_lossy(input)).as_bytes());
-    if pitguard_desk::restore(&disk).is_ok_and(|restored| restored.damage.is_empty()) {
+    if pitguard_core::runtime::restore(&disk).is_ok_and(|restored| restored.damage.is_empty()) {
         Rig::open(disk).finish();
     }
 }
@@ -137,7 +138,7 @@ mod tests {
     #[test]
     fn the_rig_is_ready_to_trade_and_a_mended_journal_restores() {
         let disk = disk_with(chained(include_str!("../seeds/journal/trading")).as_bytes());
-        assert_eq!(pitguard_desk::restore(&disk).unwrap().damage, []);
+        assert_eq!(pitguard_core::runtime::restore(&disk).unwrap().damage, []);
 
         let order = &include_bytes!("../seeds/request/order")[1..];
         let outcome = Rig::open(Memory::new()).call(Call::from_json(Operation::PlaceOrder, order));

@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply};
-use pitguard_core::guardrail::Chain;
-use pitguard_core::link::{BridgeFrame, DaemonFrame};
 use pitguard_core::request::Call;
-use pitguard_core::value::{Digest, Millis, Now};
-use pitguard_desk::{Desk, Opening};
+use pitguard_core::runtime::{Desk, Opening};
 use pitguard_journal::Memory;
+use pitguard_model::link::{BridgeFrame, DaemonFrame};
+use pitguard_model::value::{Digest, Millis, Now};
+use pitguard_risk::guardrail::Chain;
 use serde_json::{Value, json};
 
 use crate::CONFIG;
@@ -87,7 +87,7 @@ impl Rig {
     pub(crate) fn finish(mut self) {
         self.step(|engine, now| engine.overview(now));
         let (restored, state) =
-            (pitguard_desk::restore(&self.disk).unwrap(), self.desk.engine().state());
+            (pitguard_core::runtime::restore(&self.disk).unwrap(), self.desk.engine().state());
         assert_eq!((&restored.state, restored.damage), (state, vec![]));
         let checkpoint = serde_json::to_vec(state).unwrap();
         assert_eq!(restored.state, serde_json::from_slice(&checkpoint).unwrap());

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use argon2::{Argon2, PasswordHasher, PasswordVerifier};
+use pitguard_model::value::{Digest, Name};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-
-use crate::value::{Digest, Name};
 
 /// The agent whose token is in the home's `agent.token`.
 pub const DEFAULT_AGENT: &str = "default";

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use crate::link::PositionReport;
-use crate::state::{Book, Order, Role};
-use crate::value::{Instrument, Qty, Side};
+use pitguard_model::link::PositionReport;
+use pitguard_model::order::Role;
+use pitguard_model::value::{Instrument, Qty, Side};
+
+use crate::state::{Book, Order};
 
 pub(crate) type Exposures = BTreeMap<Instrument, Exposure>;
 

@@ -1,11 +1,12 @@
 //! Answers to requests, and the receipts from which they are read.
 
+use pitguard_model::order::Role;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{
+    Instrument, Name, OrderId, OrderType, Percent, Price, Qty, Side, Size, Terms,
+};
+use pitguard_risk::guardrail::{Check, Violation};
 use serde::{Deserialize, Serialize};
-
-use crate::guardrail::{Check, Violation};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::state::Role;
-use crate::value::{Instrument, Name, OrderId, OrderType, Percent, Price, Qty, Side, Size, Terms};
 
 /// Where a request stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,7 +46,7 @@ pub enum Status {
     Allowed,
 }
 
-crate::display_as_serialized!(Status);
+pitguard_model::display_as_serialized!(Status);
 
 impl Status {
     /// Whether an order in this state may still fill.

@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use pitguard_model::calendar::TradingDay;
+use pitguard_model::link::{Amendment, OrderReport};
+use pitguard_model::order::{Proposal, Role};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{
+    Digest, Instrument, Money, Name, OrderId, PointValue, Price, Qty, Side, Size,
+};
+use pitguard_risk::config::Source;
+use pitguard_risk::facts::{Facts, Halt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::access::{Agent, PassphraseHash};
-use crate::calendar::TradingDay;
-use crate::config::Source;
-use crate::facts::Facts;
-use crate::link::{Amendment, OrderReport};
 use crate::outcome::{Status, Subject};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::request::Proposal;
-use crate::state::{Halt, Role};
-use crate::value::{Digest, Instrument, Money, Name, OrderId, PointValue, Price, Qty, Side, Size};
 
 /// The name under which the daemon itself acts.
 pub const DAEMON: &str = "pitguard";

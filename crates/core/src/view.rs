@@ -2,16 +2,17 @@
 
 use jiff::Timestamp;
 use jiff::civil::Date;
+use pitguard_model::contracts::AssetClass;
+use pitguard_model::link::OfferedAccount;
+use pitguard_model::refusal::ReasonCode;
+use pitguard_model::value::{Digest, Figure, Instrument, Money, Name, Price, Qty, Spec};
+use pitguard_risk::config::Mode;
+use pitguard_risk::facts::{Halt, LinkState};
+use pitguard_risk::guardrail::Gauge;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{AssetClass, Mode};
-use crate::facts::LinkState;
-use crate::guardrail::Gauge;
-use crate::link::OfferedAccount;
 use crate::outcome::{Outcome, Preview};
-use crate::refusal::ReasonCode;
-use crate::state::{Halt, Kill};
-use crate::value::{Digest, Figure, Instrument, Money, Name, Price, Qty, Spec};
+use crate::state::Kill;
 
 /// The answer to one of an agent's questions.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -12,4 +12,4 @@ pub mod failure;
 pub mod home;
 mod words;
 
-use pitguard_core::text;
+use pitguard_model::text;

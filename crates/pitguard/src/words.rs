@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use pitguard_core::outcome::Outcome;
 use pitguard_core::record::Mismatch;
-use pitguard_core::value::{Figure, Money, Qty};
 use pitguard_core::view::{AccountSummary, Position};
+use pitguard_model::value::{Figure, Money, Qty};
 
 /// An optional part of a sentence.
 pub(crate) fn part(before: &str, value: Option<impl Display>, after: &str) -> String {
@@ -66,7 +66,7 @@ pub(crate) fn mismatch(Mismatch { instrument, book_qty, broker_qty, .. }: &Misma
 
 /// Whether an account can trade, or what it waits for.
 pub(crate) fn link(account: &AccountSummary) -> String {
-    use pitguard_core::facts::LinkState::{BrokerLost, NoBridge, Up};
+    use pitguard_risk::facts::LinkState::{BrokerLost, NoBridge, Up};
     match (account.link, &account.not_ready) {
         (NoBridge, _) => "DOWN: no bridge is connected".to_owned(),
         (BrokerLost, _) => "DOWN: the bridge has lost its broker".to_owned(),

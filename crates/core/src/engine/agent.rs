@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Digest, Millis, Name, Now};
+use pitguard_risk::config::{AccountConfig, Guardrails, Mode};
+
 use super::turn::Turn;
 use super::{Engine, Origin};
 use crate::access::{Agent, Caller};
-use crate::config::{AccountConfig, Guardrails, Mode};
-use crate::guardrail::PROBE_AGENT;
 use crate::outcome::{Outcome, Receipt, Status};
 use crate::record::{Decision, Record};
-use crate::refusal::{ReasonCode, Refusal};
+use crate::replay::PROBE_AGENT;
 use crate::request::{self, Call, Invalid, Options, Read, Request, Write};
-use crate::value::{Digest, Millis, Name, Now};
 use crate::view::View;
 
 /// How long a call waits for a quote, or for a report that is known to be on its way.

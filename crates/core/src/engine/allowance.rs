@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Millis, Name, Now};
+
 use super::Engine;
 use crate::record::Record;
-use crate::refusal::{ReasonCode, Refusal};
-use crate::value::{Millis, Name, Now};
 
 const BURST: Millis = Millis::seconds(2);
 /// How long refusals are counted before the count is journaled.

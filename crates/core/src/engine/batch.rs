@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use pitguard_model::contracts::AssetClass;
+use pitguard_model::order::Role;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Instrument, Money, OrderId, Percent, Price, Qty, Side, Size};
+use pitguard_risk::guardrail::link_refusal;
+
 use super::Batch;
 use super::receipt::batch_verdict;
 use super::reduce::Bought;
 use super::turn::{Standing, Turn};
-use crate::config::AssetClass;
-use crate::guardrail::link_refusal;
 use crate::outcome::{Outcome, Receipt, Status, Subject};
 use crate::record::{Decision, Record};
-use crate::refusal::{ReasonCode, Refusal};
 use crate::request::{Action, Trade};
-use crate::state::Role;
-use crate::value::{Instrument, Money, OrderId, Percent, Price, Qty, Side, Size};
 
 /// What the earlier elements leave to the later ones.
 struct Purse {

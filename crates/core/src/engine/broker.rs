@@ -1,18 +1,20 @@
 //! What the broker reports about one account, taken into the book.
 
+use pitguard_model::link::{
+    AccountState, Amendment, BrokerStatus, ExecutionReport, OrderReport, PositionReport,
+};
+use pitguard_model::order::Role;
+use pitguard_model::value::{Instrument, Name, OrderId, PointValue, Qty};
+use pitguard_risk::facts::LinkState;
+
 use super::clipped;
 use super::links::known;
 use super::live::{Snapshots, Trust};
 use super::turn::Turn;
 use crate::exposure::Leanings;
-use crate::facts::LinkState;
-use crate::link::{
-    AccountState, Amendment, BrokerStatus, ExecutionReport, OrderReport, PositionReport,
-};
 use crate::outcome::Status;
 use crate::record::{Execution, Record};
-use crate::state::{Order, Role};
-use crate::value::{Instrument, Name, OrderId, PointValue, Qty};
+use crate::state::Order;
 
 /// An instrument whose P&L cannot be worked out.
 pub(super) struct UnknownSpec(Instrument);

@@ -5,16 +5,18 @@
 
 use std::collections::BTreeSet;
 
+use pitguard_model::link::{ClosePosition, DaemonFrame, FlattenAccount};
+use pitguard_model::order::Role;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Instrument, Millis, OrderId, Side};
+
 use super::live::{Step, Trust, Try};
 use super::reconcile::SETTLING;
 use super::timers::Condition;
 use super::turn::{Standing, Turn};
-use crate::link::{ClosePosition, DaemonFrame, FlattenAccount};
 use crate::outcome::{Receipt, Status, Subject};
 use crate::record::{DAEMON, Decision, Record};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::state::{Close, Order, Role};
-use crate::value::{Instrument, Millis, OrderId, Side};
+use crate::state::{Close, Order};
 
 const MOST_TRIES: u32 = 3;
 /// How long after a failure the daemon starts a close of its own again.

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use pitguard_model::value::{Instrument, Millis, Money, Price};
+use pitguard_risk::config::Trailing;
+use pitguard_risk::facts::Halt;
+use pitguard_risk::guardrail::halt_reached;
 
 use super::timers::Condition;
 use super::turn::Turn;
-use crate::config::Trailing;
-use crate::guardrail::halt_reached;
 use crate::record::Record;
-use crate::state::Halt;
-use crate::value::{Instrument, Millis, Money, Price};
 
 /// How far before the day's start the clock may be found without alarm.
 const CLOCK_SLACK: Millis = Millis::seconds(60);

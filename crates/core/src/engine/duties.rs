@@ -1,15 +1,17 @@
 //! Supervision: the conditions that the daemon keeps true, however they came to be false.
 
+use pitguard_model::link::{Cancel, DaemonFrame, Modify};
+use pitguard_model::order::Role;
+use pitguard_model::refusal::ReasonCode;
+use pitguard_model::value::{Name, OrderId, Qty};
+use pitguard_risk::guardrail;
+
 use super::reconcile::SETTLING;
 use super::timers::Condition;
 use super::turn::Turn;
-use crate::guardrail;
-use crate::link::{Cancel, DaemonFrame, Modify};
 use crate::outcome::Status;
 use crate::record::Record;
-use crate::refusal::ReasonCode;
-use crate::state::{Order, Role};
-use crate::value::{Name, OrderId, Qty};
+use crate::state::Order;
 
 impl Turn<'_> {
     /// Runs after every input to the account, and at least each second. Running it again changes

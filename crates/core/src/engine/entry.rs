@@ -1,17 +1,18 @@
 //! The one path of a placed order, whether an agent, a batch or an approval brings it.
 
+use pitguard_model::order::{Proposal, Role};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Name, OrderId, Qty, Size, Terms, Tif};
+use pitguard_risk::config::Mode;
+use pitguard_risk::facts::Facts;
+use pitguard_risk::guardrail::{Case, Violation};
+
 use super::exits::check_sides;
 use super::reduce::Bought;
 use super::turn::{Standing, Turn};
-use crate::config::Mode;
-use crate::facts::Facts;
-use crate::guardrail::{Case, Violation};
 use crate::outcome::{Outcome, Preview, Receipt, Status};
 use crate::record::{Decision, Placement, Queue};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::request::Proposal;
-use crate::state::{Likeness, Order, Role};
-use crate::value::{Name, OrderId, Qty, Size, Terms, Tif};
+use crate::state::{Likeness, Order};
 
 /// How many sizes in a row may be passed over as duplicates in the search for the largest.
 const DUPLICATES_SKIPPED: i64 = 16;

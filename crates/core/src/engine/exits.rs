@@ -1,17 +1,18 @@
 //! `set_exits`: moving a position's stops and targets, and covering what has none.
 
-use super::protect::Wanted;
-use super::turn::{Standing, Turn};
-use crate::guardrail;
-use crate::link::{DaemonFrame, Modify};
-use crate::outcome::{MovedExits, Receipt, Status, Subject};
-use crate::record::Decision;
-use crate::refusal::{ReasonCode, Refusal};
-use crate::request::Proposal;
-use crate::state::{Order, Role};
-use crate::value::{
+use pitguard_model::link::{DaemonFrame, Modify};
+use pitguard_model::order::{Proposal, Role};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{
     Bracket, Instrument, Name, OrderType, Price, Qty, Side, Size, Spec, Terms, Tif,
 };
+use pitguard_risk::guardrail;
+
+use super::protect::Wanted;
+use super::turn::{Standing, Turn};
+use crate::outcome::{MovedExits, Receipt, Status, Subject};
+use crate::record::Decision;
+use crate::state::Order;
 
 /// What `set_exits` will send.
 struct Plan {

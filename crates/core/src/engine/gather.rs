@@ -1,11 +1,15 @@
 //! Gathering the facts that the chain reads.
 
+use pitguard_model::order::Role;
+use pitguard_model::value::{Instrument, Millis, Name, OrderId, Price, Qty, Side, Size, Terms};
+use pitguard_risk::facts::{
+    AtRisk, Conflicts, DayFacts, ExposureFacts, Facts, PaceFacts, Twin, Window,
+};
+
 use super::turn::Standing;
 use crate::exposure::{Exposure, Exposures, Leanings, leanings};
-use crate::facts::{AtRisk, Conflicts, DayFacts, ExposureFacts, Facts, PaceFacts, Twin, Window};
 use crate::outcome::Status;
-use crate::state::{Book, Likeness, Order, Role};
-use crate::value::{Instrument, Millis, Name, OrderId, Price, Qty, Side, Size, Terms};
+use crate::state::{Book, Likeness, Order};
 
 impl Standing<'_> {
     /// The facts for an order that was asked for as `size`. A held order that is being approved is

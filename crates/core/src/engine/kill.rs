@@ -1,12 +1,13 @@
 //! Engaging the kill switch, and keeping its file true.
 
+use pitguard_model::text::inert;
+use pitguard_model::value::{Name, Now};
+use pitguard_risk::config::Mode;
+
 use super::turn::Turn;
 use super::{Engine, clipped};
-use crate::config::Mode;
 use crate::record::{DAEMON, Record};
 use crate::state::Kill;
-use crate::text::inert;
-use crate::value::{Name, Now};
 
 /// How many kills by agents are journaled while the switch stays engaged.
 const AGENT_KILLS_MAX: u32 = 10;

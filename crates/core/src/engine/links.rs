@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::live::Attachment;
-use super::turn::Turn;
-use super::{Engine, clipped};
-use crate::config::AccountConfig;
-use crate::facts::QuoteFacts;
-use crate::link::{
+use pitguard_model::link::{
     BridgeFrame, CLOSE_GOING_AWAY, CLOSE_REPLACED, DaemonFrame, Hello, Malformed, OfferedAccount,
     PROTOCOL, Quote,
 };
-use crate::refusal::ReasonCode;
-use crate::value::{Instrument, Millis, Name, Now, OrderId, Price};
+use pitguard_model::refusal::ReasonCode;
+use pitguard_model::value::{Instrument, Millis, Name, Now, OrderId, Price};
+use pitguard_risk::config::AccountConfig;
+use pitguard_risk::facts::QuoteFacts;
+
+use super::live::Attachment;
+use super::turn::Turn;
+use super::{Engine, clipped};
 
 /// The most instruments that one bridge's quotes and subscriptions are kept for.
 const INSTRUMENTS_KEPT: usize = 10_000;

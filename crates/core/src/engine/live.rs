@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use pitguard_model::link::{Modify, PositionReport};
+use pitguard_model::value::{Instrument, Millis, Money, Name, OrderId, Price, Qty};
+use pitguard_risk::facts::LinkState;
 
 use super::LinkId;
 use super::timers::Timers;
-use crate::facts::LinkState;
-use crate::link::{Modify, PositionReport};
 use crate::state::Book;
-use crate::value::{Instrument, Millis, Money, Name, OrderId, Price, Qty};
 
 /// A place in the order of an account's events, for telling which of two came first.
 pub(super) type Step = u64;

@@ -40,12 +40,12 @@ pub use output::{Batch, Outgoing, Released};
 pub use setup::{CONFIG_UNCONFIRMED, Startup};
 use turn::{Standing, Turn};
 
-use crate::config::Config;
-use crate::guardrail::Chain;
 use crate::record::{Entry, Record};
-use crate::refusal::Refusal;
 use crate::state::State;
-use crate::value::{IdSource, Millis, Name, Now, OrderId};
+use pitguard_model::refusal::Refusal;
+use pitguard_model::value::{IdSource, Millis, Name, Now, OrderId};
+use pitguard_risk::config::Config;
+use pitguard_risk::guardrail::Chain;
 
 /// Decides everything, and does nothing. It has one owner, who goes round this loop:
 ///

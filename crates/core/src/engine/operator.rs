@@ -1,16 +1,17 @@
 //! What only the operator may do, and the passphrase that proves who that is.
 
+use pitguard_model::order::Proposal;
+use pitguard_model::refusal::ReasonCode;
+use pitguard_model::value::{Millis, Name, Now, OrderId};
+use pitguard_risk::config::{Config, Mode};
+
 use super::Engine;
 use super::agent::unknown_account;
 use super::live::Live;
 use super::turn::{Standing, Turn};
 use crate::access::{Agent, Attempt, PassphraseHash};
-use crate::config::{Config, Mode};
 use crate::outcome::{Receipt, Status, Subject};
 use crate::record::Record;
-use crate::refusal::ReasonCode;
-use crate::request::Proposal;
-use crate::value::{Millis, Name, Now, OrderId};
 
 const OPERATOR: &str = "operator";
 

@@ -1,12 +1,13 @@
 //! The gate between deciding and doing: commands leave only once their records are written.
 
+use pitguard_model::link::DaemonFrame;
+use pitguard_model::order::Role;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Name, Now, OrderId};
+
 use super::{Engine, KillFileAction, LinkId};
-use crate::link::DaemonFrame;
 use crate::outcome::{Status, Subject};
 use crate::record::{DAEMON, Decision, Entry, Record};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::state::Role;
-use crate::value::{Name, Now, OrderId};
 
 /// How many commands that were not carried out are remembered for the callers who wait on them.
 const UNDONE_KEPT: usize = 256;

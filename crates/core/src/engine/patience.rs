@@ -1,10 +1,11 @@
 //! When a call is better answered in a moment than now.
 
+use pitguard_model::value::{Qty, Side, Size, Terms};
+use pitguard_risk::facts::LinkState;
+use pitguard_risk::guardrail::needs_quote;
+
 use super::turn::Turn;
-use crate::facts::LinkState;
-use crate::guardrail::needs_quote;
 use crate::request::{Action, Read, Request, Trade, Write};
-use crate::value::{Qty, Side, Size, Terms};
 
 impl Turn<'_> {
     /// Whether something that the request needs is likely to arrive within a moment.

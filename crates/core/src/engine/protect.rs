@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use pitguard_model::order::{Proposal, Role};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{
+    Instrument, Millis, Name, OrderId, OrderType, Price, Qty, Side, Spec, Terms, Tif,
+};
+
 use super::close::AGAIN_AFTER;
 use super::live::Trust;
 use super::timers::Condition;
 use super::turn::{Standing, Turn};
 use crate::record::{DAEMON, Decision, Placement};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::request::Proposal;
-use crate::state::{Order, Role};
-use crate::value::{
-    Instrument, Millis, Name, OrderId, OrderType, Price, Qty, Side, Spec, Terms, Tif,
-};
+use crate::state::Order;
 
 /// Resting exits of ours that cancel each other, or one that stands alone.
 pub(super) struct Group<'a>(Vec<&'a Order>);

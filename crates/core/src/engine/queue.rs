@@ -4,16 +4,18 @@
 //! waits for the earlier ones that it counts on. None waits longer than `ack_timeout`, and each is
 //! checked again as it leaves.
 
+use pitguard_model::contracts::AssetClass;
+use pitguard_model::order::Role;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Side, Size};
+use pitguard_risk::guardrail;
+
 use super::reduce::status_of;
 use super::timers::Condition;
 use super::turn::{Standing, Turn};
-use crate::config::AssetClass;
-use crate::guardrail;
 use crate::outcome::Status;
 use crate::record::Queue;
-use crate::refusal::{ReasonCode, Refusal};
-use crate::state::{Order, Role};
-use crate::value::{Side, Size};
+use crate::state::Order;
 
 impl Standing<'_> {
     /// Whether the elements that `order` follows are through: each buy ended, and each sell sent.

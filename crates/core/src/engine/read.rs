@@ -3,15 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use pitguard_model::order::Proposal;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Instrument, Name, Now, OrderId, Qty, Side, Size, Spec, Terms, Tif};
+use pitguard_risk::guardrail::{Check, Gauge, needs_quote};
+
 use super::receipt::of_order;
 use super::turn::{Standing, Turn};
 use super::{Engine, Origin};
 use crate::access::Caller;
-use crate::guardrail::{Check, Gauge, needs_quote};
 use crate::outcome::{Outcome, Status};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::request::{Proposal, Read};
-use crate::value::{Instrument, Name, Now, OrderId, Qty, Side, Size, Spec, Terms, Tif};
+use crate::request::Read;
 use crate::view::{
     AccountFigures, AccountOverview, AccountSummary, BridgeSummary, GuardrailStatus, HeldOrder,
     Overview, Position, QuoteView, Room, Stop, View,

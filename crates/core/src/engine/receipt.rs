@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 
+use pitguard_model::order::Role;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::OrderId;
+
 use super::Engine;
 use crate::outcome::{MovedExits, Outcome, Placed, Receipt, Status, Subject};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::state::{Book, Order, Role};
-use crate::value::OrderId;
+use crate::state::{Book, Order};
 
 type Undone = VecDeque<(OrderId, Refusal)>;
 

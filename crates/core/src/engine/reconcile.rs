@@ -5,17 +5,19 @@
 
 use std::collections::BTreeMap;
 
+use pitguard_model::link::{DaemonFrame, Snapshot};
+use pitguard_model::order::Role;
+use pitguard_model::value::{Instrument, Millis, OrderId, Qty};
+use pitguard_risk::facts::LinkState;
+
 use super::broker::UnknownSpec;
 use super::links::known;
 use super::live::{Ask, Trust};
 use super::timers::Condition;
 use super::turn::Turn;
-use crate::facts::LinkState;
-use crate::link::{DaemonFrame, Snapshot};
 use crate::outcome::Status;
 use crate::record::{Mismatch, Record};
-use crate::state::{Order, Role};
-use crate::value::{Instrument, Millis, OrderId, Qty};
+use crate::state::Order;
 
 /// How long a broker's reports may take to agree with each other.
 pub(super) const SETTLING: Millis = Millis::seconds(2);

@@ -1,14 +1,15 @@
 //! Market exits and cancels: getting out in part.
 
+use pitguard_model::link::{Cancel, DaemonFrame};
+use pitguard_model::order::{Proposal, Role};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Instrument, Millis, OrderId, Qty, Side, Size, Terms};
+use pitguard_risk::guardrail::{link_refusal, repeat_within};
+
 use super::turn::{Standing, Turn};
-use crate::guardrail::{link_refusal, repeat_within};
-use crate::link::{Cancel, DaemonFrame};
 use crate::outcome::{Receipt, Status, Subject};
 use crate::record::{Decision, Placement, Queue};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::request::Proposal;
-use crate::state::{Likeness, Order, Role};
-use crate::value::{Instrument, Millis, OrderId, Qty, Side, Size, Terms};
+use crate::state::{Likeness, Order};
 
 /// The buys of one instrument that earlier elements of a batch have placed, which a sell may count on.
 #[derive(Clone, Default)]

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use pitguard_model::value::{Digest, IdSource, Millis, Name, Now};
+use pitguard_risk::config::Config;
+use pitguard_risk::guardrail::Chain;
+
 use super::live::Live;
 use super::{Batch, Engine, operator};
 use crate::access::{Agent, DEFAULT_AGENT, PassphraseHash};
-use crate::config::Config;
-use crate::guardrail::Chain;
 use crate::record::{DAEMON, Record};
 use crate::state::State;
-use crate::value::{Digest, IdSource, Millis, Name, Now};
 
 /// What the operator is told while the config awaits the passphrase.
 pub const CONFIG_UNCONFIRMED: &str = "the config that the passphrase guarded is lost, so config.toml \

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::value::{Instrument, Millis, OrderId, Qty};
+use pitguard_model::value::{Instrument, Millis, OrderId, Qty};
 
 /// The longest that an account goes unsupervised, which bounds how late a clock jump is seen.
 const LONGEST_SLEEP: Millis = Millis::seconds(1);

@@ -1,18 +1,20 @@
 //! One account in the engine's hands: to read, as a [`Standing`], or to change, as a [`Turn`].
 
+use pitguard_model::link::{Command, DaemonFrame, Submit};
+use pitguard_model::order::Role;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{IdSource, Instrument, Money, Name, Now, OrderId, Price, Spec, Tif};
+use pitguard_risk::config::{AccountConfig, Config, Mode};
+use pitguard_risk::facts::{LinkState, QuoteFacts};
+use pitguard_risk::guardrail::Chain;
+
 use super::Batch;
 use super::links::Link;
 use super::live::{Live, Trust};
-use crate::config::{AccountConfig, Config, Mode};
 use crate::exposure::{Exposure, Exposures, exposures};
-use crate::facts::{LinkState, QuoteFacts};
-use crate::guardrail::Chain;
-use crate::link::{Command, DaemonFrame, Submit};
 use crate::outcome::{Outcome, Receipt, Status, Subject};
 use crate::record::{Decision, Entry, Placement, Record};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::state::{Book, Control, Order, Role};
-use crate::value::{IdSource, Instrument, Money, Name, Now, OrderId, Price, Spec, Tif};
+use crate::state::{Book, Control, Order};
 
 #[derive(Clone, Copy)]
 pub(super) struct Standing<'a> {

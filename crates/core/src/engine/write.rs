@@ -1,13 +1,15 @@
 //! What every write goes through: permission, its key, then its own verb.
 
+use pitguard_model::order::Proposal;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Instrument, Name, Qty, Size, Terms, Tif};
+use pitguard_risk::guardrail::link_refusal;
+
 use super::reduce::{Bought, no_position};
 use super::turn::Turn;
-use crate::guardrail::link_refusal;
 use crate::outcome::{MovedExits, Receipt, Status};
 use crate::record::{Decision, Key, Record};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::request::{Held, Options, Proposal, Write};
-use crate::value::{Instrument, Name, Qty, Size, Terms, Tif};
+use crate::request::{Held, Options, Write};
 
 impl Turn<'_> {
     pub(super) fn write(

@@ -1,5 +1,10 @@
 //! The one validator of a batch's elements. Each is judged alone.
 
+use pitguard_model::refusal::ReasonCode::{
+    AmbiguousReply, InvalidPct, InvalidPrice, InvalidRequest, MissingField, OrderTooSmall,
+};
+use pitguard_model::refusal::Refusal;
+use pitguard_model::value::{Figure, Percent, Side, Size};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -7,11 +12,6 @@ use super::field::{ACTIONS, ELEMENT, PCT, QTY, REPLY, STOP_LOSS, TAKE_PROFIT, TI
 use super::object::{Arg, Object};
 use super::order::{self, Venue};
 use super::{ACTIONS_MAX, Action, Trade, reply};
-use crate::refusal::ReasonCode::{
-    AmbiguousReply, InvalidPct, InvalidPrice, InvalidRequest, MissingField, OrderTooSmall,
-};
-use crate::refusal::Refusal;
-use crate::value::{Figure, Percent, Side, Size};
 
 /// Keys that explain an element and change nothing.
 const COMMENTARY: &[&str] =

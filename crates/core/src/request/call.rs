@@ -1,9 +1,9 @@
 //! A request as it arrived, by whichever transport.
 
+use pitguard_model::refusal::{ReasonCode, Refusal};
 use serde_json::{Map, Value};
 
 use super::{BODY_BYTES_MAX, Operation};
-use crate::refusal::{ReasonCode, Refusal};
 
 /// How much of a request the journal keeps.
 const RECEIVED_BYTES_MAX: usize = 4096;

@@ -9,7 +9,7 @@ mod order;
 mod reply;
 mod schema;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 pub use call::Call;
@@ -17,8 +17,9 @@ pub use field::Field;
 pub use operation::{Hints, Operation};
 pub use schema::read;
 
-use crate::refusal::Refusal;
-use crate::value::{
+use pitguard_model::order::Proposal;
+use pitguard_model::refusal::Refusal;
+use pitguard_model::value::{
     Bracket, Digest, Instrument, Millis, Name, OrderId, Price, Qty, Root, Side, Size, Spec, Terms,
     Tif,
 };
@@ -130,22 +131,6 @@ pub enum Held {
     Instrument(Instrument),
     /// A futures root, which stands for the one expiry of it that is held.
     Product(Root),
-}
-
-/// An order that is well formed, and not yet judged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Proposal {
-    /// Its size and prices.
-    #[serde(flatten)]
-    pub terms: Terms,
-    /// How long it stays.
-    pub tif: Tif,
-    /// Its exits.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub bracket: Option<Bracket>,
-    /// Its instrument's tick size and point value.
-    #[serde(flatten)]
-    pub spec: Spec,
 }
 
 /// One element of a batch. A buy or a sell with no size cannot be expressed.

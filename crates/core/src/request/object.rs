@@ -6,14 +6,14 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use pitguard_model::refusal::ReasonCode::{InvalidRequest, MissingField, UnknownField};
+use pitguard_model::refusal::Refusal;
+use pitguard_model::suggest::{nearest, quoted};
+use pitguard_model::value::{Figure, NAME_BYTES_MAX, Name};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::field::Field;
-use crate::refusal::ReasonCode::{InvalidRequest, MissingField, UnknownField};
-use crate::refusal::Refusal;
-use crate::value::{Figure, NAME_BYTES_MAX, Name};
-use crate::words::{nearest, quoted};
 
 /// An object's members in the order written.
 #[derive(Default)]

@@ -1,16 +1,17 @@
 //! Reads the sizes and prices of an order.
 
 use jiff::civil::Date;
+use pitguard_model::contracts::{AssetClass, Contracts};
+use pitguard_model::order::Proposal;
+use pitguard_model::refusal::ReasonCode::{InvalidInstrument, InvalidPrice, InvalidQty};
+use pitguard_model::refusal::Refusal;
+use pitguard_model::value::{Bracket, Instrument, OrderType, Price, Qty, Side, Spec, Terms, Tif};
+use pitguard_risk::config::AccountConfig;
 
-use super::Proposal;
 use super::field::{
     Field, INSTRUMENT, LIMIT_PRICE, ORDER_TYPE, QTY, SIDE, STOP_LOSS, STOP_PRICE, TAKE_PROFIT, TIF,
 };
 use super::object::{Arg, Object};
-use crate::config::{AccountConfig, AssetClass, Contracts};
-use crate::refusal::ReasonCode::{InvalidInstrument, InvalidPrice, InvalidQty};
-use crate::refusal::Refusal;
-use crate::value::{Bracket, Instrument, OrderType, Price, Qty, Side, Spec, Terms, Tif};
 
 /// What an account's instruments, sizes and prices are read against.
 #[derive(Clone, Copy)]

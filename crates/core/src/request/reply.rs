@@ -6,12 +6,12 @@
 //! A reply that quotes one decision and then fumbles its own must not trade the quoted one. So
 //! anything else that looks like a decision, or like the start of one, refuses the whole reply.
 
+use pitguard_model::refusal::ReasonCode::{AmbiguousReply, UnparseableReply};
+use pitguard_model::refusal::Refusal;
 use serde_json::value::RawValue;
 
 use super::field::{ACTIONS, ELEMENT, VERB};
 use super::object::Object;
-use crate::refusal::ReasonCode::{AmbiguousReply, UnparseableReply};
-use crate::refusal::Refusal;
 
 /// What may stand around a key: a quote of any kind, escaped or not.
 const QUOTES: [char; 7] = ['"', '\'', '\\', '“', '”', '‘', '’'];

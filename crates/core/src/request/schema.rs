@@ -1,6 +1,12 @@
 //! The schema stage: from a call to a request, or to the reason why it is none.
 
 use jiff::civil::Date;
+use pitguard_model::contracts::AssetClass;
+use pitguard_model::refusal::ReasonCode::{InvalidRequest, MissingField, UnknownAccount};
+use pitguard_model::refusal::Refusal;
+use pitguard_model::suggest::quoted;
+use pitguard_model::value::{Millis, Name, OrderId, Spec};
+use pitguard_risk::config::{AccountConfig, Config};
 use smol_str::StrExt;
 
 use super::field::{
@@ -10,11 +16,6 @@ use super::field::{
 use super::object::{Arg, Object};
 use super::order::{self, Venue};
 use super::{Call, Held, Invalid, Operation, Options, Read, Request, Write, batch};
-use crate::config::{AccountConfig, AssetClass, Config};
-use crate::refusal::ReasonCode::{InvalidRequest, MissingField, UnknownAccount};
-use crate::refusal::Refusal;
-use crate::value::{Millis, Name, OrderId, Spec};
-use crate::words::quoted;
 
 const REASON_CHARS_MAX: usize = 2000;
 const WAIT_MS_DEFAULT: u32 = 2000;

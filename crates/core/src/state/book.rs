@@ -4,23 +4,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use pitguard_model::calendar::TradingDay;
+use pitguard_model::order::{Proposal, Role};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Digest, Instrument, Millis, Money, Name, OrderId, Price, Qty, Terms};
 use serde::{Deserialize, Serialize};
 
 use super::close::Closes;
 use super::day::Day;
 use super::fills::Seen;
 use super::ledger::Ledger;
-use super::order::{Order, Role};
+use super::order::Order;
 use super::orders::Orders;
 use super::pace::Pace;
 use super::promise::Promise;
-use crate::calendar::TradingDay;
 use crate::exposure::Leanings;
 use crate::outcome::{Receipt, Status, Subject};
 use crate::record::{Decision, Placement, Record};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::request::Proposal;
-use crate::value::{Digest, Instrument, Millis, Money, Name, OrderId, Price, Qty, Terms};
 
 /// The daemon's copy of one account.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use pitguard_model::refusal::Refusal;
+use pitguard_model::value::{Instrument, OrderId};
 use serde::{Deserialize, Serialize};
-
-use crate::refusal::Refusal;
-use crate::value::{Instrument, OrderId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Closes {

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use pitguard_model::text::inert;
+use pitguard_model::value::{Digest, Name};
+use pitguard_risk::config::Source;
 use serde::{Deserialize, Serialize};
 
 use crate::access::{Agent, PassphraseHash};
-use crate::config::Source;
 use crate::record::Record;
-use crate::text::inert;
-use crate::value::{Digest, Name};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Control {

@@ -2,24 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use pitguard_model::calendar::TradingDay;
+use pitguard_model::value::Money;
+use pitguard_risk::facts::Halt;
 use serde::{Deserialize, Serialize};
-
-use crate::calendar::TradingDay;
-use crate::value::Money;
-
-/// A limit that stops entries until the day ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Halt {
-    /// The day's loss reached its limit.
-    DailyLossHalt,
-    /// The day's profit reached its target.
-    ProfitLock,
-    /// Equity reached the drawdown floor plus its buffer.
-    MaxDrawdown,
-}
-
-crate::display_as_serialized!(Halt);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Day {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use pitguard_model::link::Amendment;
+use pitguard_model::value::{Instrument, Money, OrderId, Price, Qty, Side, Terms};
 use serde::{Deserialize, Serialize};
 
 use super::Book;
 use super::promise::Promise;
-use crate::link::Amendment;
 use crate::record::{Execution, Mismatch};
-use crate::value::{Instrument, Money, OrderId, Price, Qty, Side, Terms};
 
 /// A fill that is remembered, so that a replay of it is not booked again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,10 +7,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use pitguard_model::value::{Instrument, Money, Name, PointValue, Price, Qty, Side};
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Execution, Mismatch};
-use crate::value::{Instrument, Money, Name, PointValue, Price, Qty, Side};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Ledger {

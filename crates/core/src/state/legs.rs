@@ -1,9 +1,9 @@
 //! Bracket exits that the bridge has placed, or is about to, and has not yet reported.
 
 use jiff::{SignedDuration, Timestamp};
+use pitguard_model::value::{Instrument, OrderId};
 
 use super::{Book, Order};
-use crate::value::{Instrument, OrderId};
 
 /// How long after a bracket's fill a sound link may take to report its exits.
 const EXPECTED_WITHIN: SignedDuration = SignedDuration::from_secs(1);

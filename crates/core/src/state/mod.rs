@@ -20,15 +20,13 @@ pub use book::Book;
 pub(crate) use close::Close;
 pub(crate) use control::Control;
 pub use control::Kill;
-pub use day::Halt;
 pub(crate) use order::Order;
-pub use order::Role;
 pub(crate) use pace::Likeness;
 
 use crate::access::{Agent, Caller, Keyring, PassphraseHash};
-use crate::config::Source;
 use crate::record::{Entry, Record};
-use crate::value::Name;
+use pitguard_model::value::Name;
+use pitguard_risk::config::Source;
 
 /// Everything that outlives a restart. Serialised, it is a checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

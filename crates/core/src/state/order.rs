@@ -1,54 +1,17 @@
 //! One order, and how its state moves.
 
 use jiff::Timestamp;
+use pitguard_model::link::{BrokerStatus, OrderReport};
+use pitguard_model::order::{Proposal, Role};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{
+    Bracket, Money, Name, OrderId, PointValue, Price, Qty, Size, Terms, Tif,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Likeness;
-use crate::link::{BrokerStatus, OrderReport};
 use crate::outcome::Status;
 use crate::record::{Placement, Queue};
-use crate::refusal::{ReasonCode, Refusal};
-use crate::request::Proposal;
-use crate::value::{Bracket, Money, Name, OrderId, PointValue, Price, Qty, Size, Terms, Tif};
-
-/// What an order is for. It is fixed at birth.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    /// A placed order that may add risk.
-    Entry,
-    /// A placed order that fits inside the position that it opposes.
-    Exit,
-    /// The market order of `reduce_position`, or of a batch's sell.
-    Reduction,
-    /// A stop or a target, from a bracket or from `set_exits`.
-    Protective,
-    /// A stop that the daemon placed because a promised one was missing.
-    Replacement,
-    /// The broker's market order for a close.
-    Closing,
-    /// An order that someone placed at the broker.
-    Manual,
-}
-
-crate::display_as_serialized!(Role);
-
-impl Role {
-    /// Whether it came through `place_order`, and so counts toward rates and cooldowns.
-    pub fn is_placed(self) -> bool {
-        matches!(self, Self::Entry | Self::Exit)
-    }
-
-    /// Whether it guards a position, and so may not be cancelled by an agent.
-    pub fn protects(self) -> bool {
-        matches!(self, Self::Protective | Self::Replacement)
-    }
-
-    /// Whether it is one of our own exits, which the daemon keeps within the position.
-    pub fn is_our_exit(self) -> bool {
-        self.protects() || matches!(self, Self::Exit | Self::Reduction)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Order {

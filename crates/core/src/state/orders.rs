@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use pitguard_model::link::OrderReport;
+use pitguard_model::order::Role;
+use pitguard_model::value::{Instrument, OrderId, Price, Qty, Terms};
 use serde::{Deserialize, Serialize};
 
 use super::close::Closes;
-use super::order::{Booked, Leg, Order, Role};
-use crate::link::OrderReport;
-use crate::value::{Instrument, OrderId, Price, Qty, Terms};
+use super::order::{Booked, Leg, Order};
 
 /// The most finished orders that can be listed.
 const LATEST_KEPT: usize = 1000;

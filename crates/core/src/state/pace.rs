@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
+use pitguard_model::value::{Instrument, Millis, OrderId, Root, Side, Size};
+use pitguard_risk::facts::Window;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-use crate::facts::Window;
-use crate::value::{Instrument, Millis, OrderId, Root, Side, Size};
 
 /// How many orders of one likeness are remembered, for when the latest ones ended unfilled.
 const ALIKE_KEPT: usize = 4;

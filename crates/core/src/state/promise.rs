@@ -1,9 +1,8 @@
 //! The stops that a position has been promised, whether or not they are working.
 
 use jiff::Timestamp;
+use pitguard_model::value::{Price, Qty, Side};
 use serde::{Deserialize, Serialize};
-
-use crate::value::{Price, Qty, Side};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Promise {

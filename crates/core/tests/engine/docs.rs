@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use pitguard_core::calendar::HOLIDAYS_END;
-use pitguard_core::config::{Config, Contracts, Fact, KEYS};
-use pitguard_core::refusal::ReasonCode;
-use pitguard_core::value::Qty;
+use pitguard_model::calendar::HOLIDAYS_END;
+use pitguard_model::contracts::Contracts;
+use pitguard_model::refusal::ReasonCode;
+use pitguard_model::value::Qty;
+use pitguard_risk::config::{Config, Fact, KEYS};
 
 use crate::support::assert_says;
 

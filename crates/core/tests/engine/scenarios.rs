@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pitguard_core::refusal::ReasonCode;
+use pitguard_model::refusal::ReasonCode;
 
 use crate::harness;
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
-use pitguard_core::calendar::Calendar;
+use pitguard_model::calendar::Calendar;
 use proptest::test_runner::{Config, RngSeed};
 
 /// Any value from its text.

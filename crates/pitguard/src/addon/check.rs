@@ -1,8 +1,8 @@
 //! What `doctor` has to say about the AddOn.
 
-use pitguard_core::config::Config;
-use pitguard_core::value::Digest;
 use pitguard_core::view::BridgeSummary;
+use pitguard_model::value::Digest;
+use pitguard_risk::config::Config;
 
 use super::{Folder, SOURCE, Settings, identity, is_current, read_text};
 use crate::home::Home;

@@ -115,7 +115,7 @@ fn read_text(path: &Path) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use pitguard_core::value::Digest;
+    use pitguard_model::value::Digest;
 
     use super::*;
 

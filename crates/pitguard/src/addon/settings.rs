@@ -3,8 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
-use pitguard_core::config::DaemonConfig;
-use pitguard_core::value::Digest;
+use pitguard_model::value::Digest;
+use pitguard_risk::config::DaemonConfig;
 use serde::{Deserialize, Serialize};
 
 use crate::api::guard::Hosts;

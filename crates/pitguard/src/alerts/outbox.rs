@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use pitguard_core::value::Name;
+use pitguard_model::value::Name;
 use tokio::time::Instant;
 
 use super::{Alert, Event};

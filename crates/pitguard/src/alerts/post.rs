@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pitguard_core::config::Webhook;
+use pitguard_risk::config::Webhook;
 use tokio_rustls::rustls::crypto::ring;
 use ureq::Error;
 use ureq::http::Uri;

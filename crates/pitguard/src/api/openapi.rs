@@ -1,7 +1,7 @@
 //! The OpenAPI document, made from the table of operations.
 
-use pitguard_core::refusal::ReasonCode;
 use pitguard_core::request::Operation;
+use pitguard_model::refusal::ReasonCode;
 use serde_json::{Map, Value, json};
 
 pub(super) fn document() -> Value {

@@ -7,8 +7,8 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use pitguard_core::refusal::ReasonCode;
 use pitguard_core::request::Operation;
+use pitguard_model::refusal::ReasonCode;
 use serde_json::{Value, json};
 
 use super::Problem;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 
 use anyhow::{Context, Result};
-use pitguard_core::config::{Config, Source};
 use pitguard_core::record::Record;
 use pitguard_core::state::State;
-use pitguard_core::value::Digest;
 use pitguard_journal::{CHECKPOINT, Line, Storage, search};
+use pitguard_model::value::Digest;
+use pitguard_risk::config::{Config, Source};
 
 /// Configs by their hash, each read from the journal the first time that it is wanted.
 pub(super) struct Configs(BTreeMap<Digest, Config>);

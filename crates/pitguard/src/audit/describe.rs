@@ -1,8 +1,8 @@
 //! One line of words for a record.
 
-use pitguard_core::link::{Amendment, OrderReport};
 use pitguard_core::record::{Decision, Execution, Record};
 use pitguard_journal::{CHECKPOINT, Line};
+use pitguard_model::link::{Amendment, OrderReport};
 use serde_json::Value;
 
 use crate::text::inert;

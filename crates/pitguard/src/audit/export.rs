@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::ops::ControlFlow::Continue;
 
 use anyhow::Result;
-use pitguard_core::link::Amendment;
 use pitguard_core::record::{Entry, Execution, Record};
-use pitguard_core::value::Name;
 use pitguard_journal::{Storage, search};
+use pitguard_model::link::Amendment;
+use pitguard_model::value::Name;
 
 use super::filter::Filter;
 use super::{intact, scan};

@@ -6,8 +6,8 @@ use clap::Args;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
-use pitguard_core::config::Config;
 use pitguard_journal::{Storage, search};
+use pitguard_risk::config::Config;
 
 use crate::failure::Failure;
 

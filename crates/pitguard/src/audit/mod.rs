@@ -27,7 +27,7 @@ fn intact(line: Line<'_>) -> Result<Entry> {
 
 fn decode(line: Line<'_>) -> Result<Entry> {
     let unreadable = |error| anyhow!("record {} cannot be read: {error}", line.seq());
-    pitguard_desk::entry(line).map_err(unreadable)
+    pitguard_core::runtime::entry(line).map_err(unreadable)
 }
 
 fn changed(seq: u64) -> String {

@@ -4,13 +4,14 @@ use std::fmt;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use pitguard_core::config::Config;
-use pitguard_core::guardrail::{Chain, redecide};
 use pitguard_core::outcome::Status;
 use pitguard_core::record::{Decision, Entry, Record};
-use pitguard_core::refusal::{ReasonCode, Refusal};
-use pitguard_core::value::{Name, OrderId, Terms};
+use pitguard_core::replay::redecide;
 use pitguard_journal::Storage;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Name, OrderId, Terms};
+use pitguard_risk::config::Config;
+use pitguard_risk::guardrail::Chain;
 use serde::Serialize;
 
 use super::configs::Configs;

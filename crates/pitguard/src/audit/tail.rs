@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use clap::Args;
 use pitguard_core::record::Record;
-use pitguard_core::value::Name;
 use pitguard_journal::{CHECKPOINT, Follower, Line, Storage, read};
+use pitguard_model::value::Name;
 use serde::Deserialize;
 
 use super::describe::readable;

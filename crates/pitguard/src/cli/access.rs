@@ -4,13 +4,14 @@ use std::io::{self, Write};
 
 use clap::Subcommand;
 use pitguard_core::access::Agent;
-use pitguard_core::value::Name;
 use pitguard_core::view::Overview;
+use pitguard_model::value::Name;
 use serde_json::json;
 
 use super::ask::{Passphrase, ask};
 use super::show::{self, Format, aside, say};
-use crate::daemon::operator::{self, Command::*};
+use crate::daemon::operator;
+use crate::daemon::operator::Command::*;
 use crate::failure::{Failure, Result};
 use crate::home::Home;
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use pitguard_core::config::Config;
-use pitguard_core::value::Digest;
+use pitguard_model::value::Digest;
+use pitguard_risk::config::Config;
 
 use super::ask::{Passphrase, ask};
 use super::show::{self, Format, say};

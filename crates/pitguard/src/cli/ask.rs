@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, IsTerminal, Read};
 
 use clap::Args;
-use pitguard_core::config::{Config, Source};
 use pitguard_core::view::Overview;
+use pitguard_risk::config::{Config, Source};
 use serde::de::DeserializeOwned;
 
 use crate::daemon::operator::{self, Command, Declined};

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use pitguard_core::config::Config;
 use pitguard_journal::{Anchor, Directory, Storage, Verdict, last_anchor};
+use pitguard_risk::config::Config;
 use serde::Serialize;
 use serde_json::json;
 

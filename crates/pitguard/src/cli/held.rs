@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use pitguard_core::outcome::Outcome;
-use pitguard_core::value::{Millis, OrderId};
 use pitguard_core::view::{HeldOrder, Overview};
+use pitguard_model::value::{Millis, OrderId};
 use serde_json::json;
 
 use super::ask::{Passphrase, ask, failure, next_line};
 use super::show::{self, Format, aside, say, verdict};
-use crate::daemon::operator::{self, Command::*, Declined, is_running};
+use crate::daemon::operator::Command::*;
+use crate::daemon::operator::{self, Declined, is_running};
 use crate::failure::{Failure, Result};
 use crate::home::Home;
 use crate::words::{known, order};

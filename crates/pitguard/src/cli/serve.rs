@@ -5,7 +5,7 @@ use std::io::Write as _;
 use std::net::SocketAddr;
 
 use clap::Subcommand;
-use pitguard_core::config::Config;
+use pitguard_risk::config::Config;
 
 use crate::api::mcp::{self, Target};
 use crate::failure::{Failure, Result};

@@ -1,13 +1,14 @@
 //! `init` and `config`.
 
 use clap::Subcommand;
-use pitguard_core::config::{Change, Config, Source};
 use pitguard_core::view;
+use pitguard_risk::config::{Change, Config, Source};
 use serde_json::json;
 
 use super::ask::{Passphrase, ask};
 use super::show::{self, Format, aside, say};
-use crate::daemon::operator::{Command::*, is_running};
+use crate::daemon::operator::Command::*;
+use crate::daemon::operator::is_running;
 use crate::failure::{Failure, Result};
 use crate::home::{FUTURES_CONFIG, Home, STOCKS_CONFIG};
 

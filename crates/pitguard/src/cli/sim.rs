@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use indicatif::ProgressBar;
-use pitguard_core::value::{Instrument, Name, Price};
-use pitguard_sim::Fault;
-use pitguard_sim::replay::{self, MAX_FILE_BYTES, Step};
+use pitguard_brokers::simulator::Fault;
+use pitguard_brokers::simulator::replay::{self, MAX_FILE_BYTES, Step};
+use pitguard_model::value::{Instrument, Name, Price};
 use serde_json::json;
 
 use super::ask::ask;

@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 
 use clap::Subcommand;
-use pitguard_core::config::Mode;
 use pitguard_core::engine::CONFIG_UNCONFIRMED;
 use pitguard_core::view::{AccountOverview, Overview};
+use pitguard_risk::config::Mode;
 use serde::Serialize;
 
 use super::ask::{ask, config_behind};

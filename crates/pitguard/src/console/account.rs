@@ -1,10 +1,10 @@
 //! One account's card.
 
 use maud::{Markup, html};
-use pitguard_core::config::Mode;
-use pitguard_core::guardrail::Gauge;
-use pitguard_core::value::{Figure, Money};
 use pitguard_core::view::AccountOverview;
+use pitguard_model::value::{Figure, Money};
+use pitguard_risk::config::Mode;
+use pitguard_risk::guardrail::Gauge;
 
 use super::chart::{Level, Series, chart};
 use super::gauge::limits;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use pitguard_core::value::{Figure, Money};
+use pitguard_model::value::{Figure, Money};
 
 use super::page::local;
 use crate::words::money;

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::http::{HeaderMap, header};
-use pitguard_core::value::Digest;
+use pitguard_model::value::Digest;
 
 use crate::home::new_token;
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use maud::{Markup, html};
-use pitguard_core::config::Config;
-use pitguard_core::guardrail::Check;
-use pitguard_core::link::{Amendment, BrokerStatus};
 use pitguard_core::outcome::Status;
 use pitguard_core::record::{Decision, Entry, Record};
+use pitguard_model::link::{Amendment, BrokerStatus};
+use pitguard_risk::config::Config;
+use pitguard_risk::guardrail::Check;
 
 use super::gauge::figure;
 use super::page::local;

@@ -1,9 +1,9 @@
 //! An account's limits: a bar for each that can be used up, and a tag for the rest.
 
 use maud::{Markup, html};
-use pitguard_core::guardrail::{Gauge, Unit};
-use pitguard_core::value::Figure;
 use pitguard_core::view::GuardrailStatus;
+use pitguard_model::value::Figure;
+use pitguard_risk::guardrail::{Gauge, Unit};
 
 use crate::words::{known, money, part};
 

@@ -5,12 +5,12 @@ use std::io;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use pitguard_core::config::Config;
 use pitguard_core::record::{Entry, Record};
 use pitguard_core::state::State;
-use pitguard_core::value::Name;
 use pitguard_core::view::Overview;
 use pitguard_journal::{CHECKPOINT, Directory, Follower, Line, Storage};
+use pitguard_model::value::Name;
+use pitguard_risk::config::Config;
 
 use super::chart::Series;
 use super::feed::{self, Item};
@@ -67,7 +67,7 @@ impl Replica {
         if line.kind() == CHECKPOINT {
             self.state = line.state().unwrap_or_default();
             self.load_config();
-        } else if let Ok(entry) = pitguard_desk::entry(line) {
+        } else if let Ok(entry) = pitguard_core::runtime::entry(line) {
             self.state.apply(&entry);
             self.follow(&entry);
             if let Some(item) = Item::of(entry, self.config.as_ref()) {

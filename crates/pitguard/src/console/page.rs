@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{DOCTYPE, Markup, html};
-use pitguard_core::value::Millis;
 use pitguard_core::view::{HeldOrder, Overview};
+use pitguard_model::value::Millis;
 
 use super::account::card;
 use super::history::History;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use pitguard_core::access::{Caller, Keyring};
-use pitguard_core::refusal::Refusal;
 use pitguard_core::request::{Call, Operation};
 use pitguard_core::state::Kill;
+use pitguard_model::refusal::Refusal;
 use tokio::sync::{broadcast, watch};
 
 use super::owner::{Committed, Feed, Owner};

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use jiff::Timestamp;
-use pitguard_core::value::{Millis, Now};
+use pitguard_model::value::{Millis, Now};
 
 /// A forward jump of the wall clock beyond this is taken for a sleep of the machine.
 const SLEEP: Millis = Millis::seconds(5);

@@ -9,8 +9,8 @@ use axum::extract::{State, WebSocketUpgrade};
 use axum::response::Response;
 use axum::routing::get;
 use pitguard_core::engine::{LinkId, Origin, Outgoing};
-use pitguard_core::link::{BridgeFrame, CLOSE_REFUSED, Hello, MAX_FRAME_BYTES, PROTOCOL};
-use pitguard_core::value::Digest;
+use pitguard_model::link::{BridgeFrame, CLOSE_REFUSED, Hello, MAX_FRAME_BYTES, PROTOCOL};
+use pitguard_model::value::Digest;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 

@@ -21,7 +21,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
-use pitguard_core::config::Config;
+use pitguard_risk::config::Config;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 

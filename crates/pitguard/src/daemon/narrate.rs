@@ -1,7 +1,7 @@
 //! The log line, if any, that each record gets.
 
-use pitguard_core::link::BrokerStatus;
 use pitguard_core::record::{Decision, Record};
+use pitguard_model::link::BrokerStatus;
 use tracing::{error, info, warn};
 
 use crate::text::inert;

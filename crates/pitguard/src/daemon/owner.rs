@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pitguard_core::engine::{Engine, KillFile, KillFileAction, LinkId, Outgoing};
-use pitguard_core::link::{CLOSE_GOING_AWAY, CLOSE_REFUSED};
 use pitguard_core::record::Entry;
-use pitguard_core::value::{Millis, Now};
-use pitguard_desk::Desk;
+use pitguard_core::runtime::Desk;
 use pitguard_journal::Directory;
+use pitguard_model::link::{CLOSE_GOING_AWAY, CLOSE_REFUSED};
+use pitguard_model::value::{Millis, Now};
 use tokio::sync::{broadcast, mpsc};
 
 use super::clock::Clock;
@@ -166,7 +166,7 @@ impl Owner {
     /// Writes what the engine has recorded, then carries out what that releases.
     pub(super) fn commit(&mut self, now: Now) {
         while let Some(committed) = self.desk.commit(now) {
-            let pitguard_desk::Committed { released, head, failure } = committed;
+            let pitguard_core::runtime::Committed { released, head, failure } = committed;
             if let Some(error) = failure {
                 tracing::error!("the journal cannot be written ({error}); only getting out works");
             }

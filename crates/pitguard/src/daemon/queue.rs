@@ -2,7 +2,7 @@
 //! what its handle offers.
 
 use pitguard_core::engine::Reply;
-use pitguard_core::value::Now;
+use pitguard_model::value::Now;
 use tokio::sync::{mpsc, oneshot};
 
 use super::owner::Owner;

@@ -105,7 +105,7 @@ mod tests {
         let (known, other) = (new_token().unwrap(), new_token().unwrap());
         let issued = watch::channel(pitguard_core::state::State::default().keyring()).1;
         let secrets = Secrets::new([known.as_str(), "my own token", "sim"], issued);
-        let hash = pitguard_core::value::Digest::of("an idempotency key").to_string();
+        let hash = pitguard_model::value::Digest::of("an idempotency key").to_string();
         assert_eq!(secrets.mask_text(&hash), hash);
         let digits = known.trim_start_matches(TOKEN_PREFIX);
         let text = format!("{known}{other} {digits} my own token, sim, pitguard_cafe");

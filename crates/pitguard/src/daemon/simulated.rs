@@ -5,10 +5,10 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use pitguard_core::config::Config;
+use pitguard_brokers::simulator::{Event, Saved, Simulator, Stored};
 use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing};
-use pitguard_core::value::{Millis, Now};
-use pitguard_sim::{Event, Saved, Simulator, Stored};
+use pitguard_model::value::{Millis, Now};
+use pitguard_risk::config::Config;
 
 use crate::home::{private_file, random, write_atomically};
 

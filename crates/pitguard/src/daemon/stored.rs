@@ -4,12 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use pitguard_core::access::{Keyring, PassphraseHash};
-use pitguard_core::config::{Config, Source, Webhook};
 use pitguard_core::engine::Engine;
-use pitguard_core::guardrail::Chain;
-use pitguard_core::value::Digest;
-use pitguard_desk::{Desk, Opening};
+use pitguard_core::runtime::{Desk, Opening};
 use pitguard_journal::Directory;
+use pitguard_model::value::Digest;
+use pitguard_risk::config::{Config, Source, Webhook};
+use pitguard_risk::guardrail::Chain;
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -34,7 +34,7 @@ pub(super) fn open(home: &Home, _: &Lock, stand_in: StandIn) -> Result<Owner> {
     let config = match home.config() {
         Ok(config) => config,
         Err(fault) => {
-            let state = pitguard_desk::restore(&journal(home))?.state;
+            let state = pitguard_core::runtime::restore(&journal(home))?.state;
             let locked = passphrase_copy.is_some() || state.passphrase().is_some();
             let source = state.config().filter(|_| locked || stand_in == StandIn::Always);
             let source = source.ok_or_else(|| Failure::usage(&fault))?;
@@ -60,7 +60,7 @@ pub(super) fn open(home: &Home, _: &Lock, stand_in: StandIn) -> Result<Owner> {
 
 /// The config that the journal last recorded.
 pub(super) fn journaled_config(home: &Home) -> Option<Source> {
-    pitguard_desk::restore(&journal(home)).ok()?.state.config().cloned()
+    pitguard_core::runtime::restore(&journal(home)).ok()?.state.config().cloned()
 }
 
 fn journal(home: &Home) -> Directory {

@@ -2,8 +2,8 @@
 
 use pitguard_core::engine::{Engine, Parked, Reply};
 use pitguard_core::outcome::{Outcome, Receipt};
-use pitguard_core::value::{Millis, Now};
 use pitguard_core::view::View;
+use pitguard_model::value::{Millis, Now};
 use serde::Serialize;
 use tokio::sync::oneshot::Sender;
 

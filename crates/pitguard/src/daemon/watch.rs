@@ -1,11 +1,12 @@
 //! The handles of those who watch: the console and the alerts. Neither can loosen anything.
 
-use pitguard_core::config::Webhook;
+use std::sync::Arc;
+
 use pitguard_core::engine::Reply;
 use pitguard_core::outcome::Outcome;
-use pitguard_core::value::{Millis, Name};
 use pitguard_core::view::Overview;
-use std::sync::Arc;
+use pitguard_model::value::{Millis, Name};
+use pitguard_risk::config::Webhook;
 use tokio::sync::{broadcast, watch};
 
 use super::owner::{Committed, Feed, Owner};

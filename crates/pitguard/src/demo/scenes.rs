@@ -1,11 +1,11 @@
 //! The scenes. `assets/demo.toml` has the limits of each one's account.
 
 use anyhow::{Context, Result, ensure};
+use pitguard_brokers::simulator::Fault;
 use pitguard_core::outcome::Status;
 use pitguard_core::record::Record;
-use pitguard_core::value::Qty;
 use pitguard_core::view::AccountOverview;
-use pitguard_sim::Fault;
+use pitguard_model::value::Qty;
 use serde_json::json;
 
 use super::stage::{Stage, step};

@@ -6,12 +6,12 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use pitguard_brokers::simulator::Fault;
 use pitguard_core::outcome::Outcome;
 use pitguard_core::record::Record;
-use pitguard_core::value::{Instrument, Price};
 use pitguard_core::view::{AccountOverview, Overview};
 use pitguard_journal::{Directory, Follower};
-use pitguard_sim::Fault;
+use pitguard_model::value::{Instrument, Price};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -131,7 +131,7 @@ impl Stage {
         let shown = eventually("a record", || {
             let mut latest = None;
             let _ = place.poll(&journal, |line| {
-                if pitguard_desk::entry(line).is_ok_and(|entry| wanted(&entry.record)) {
+                if pitguard_core::runtime::entry(line).is_ok_and(|entry| wanted(&entry.record)) {
                     let fields = line.decode::<Value>().unwrap_or_default();
                     let id = part(", id ", fields["order_id"].as_str(), "");
                     latest = Some(format!("{} in the journal: {}{id}", line.seq(), line.kind()));

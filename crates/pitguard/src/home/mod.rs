@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pitguard_core::config::Config;
+use pitguard_risk::config::Config;
 use serde::{Deserialize, Serialize};
 
 pub use token::{TOKEN_DIGITS, TOKEN_PREFIX, new_token, random};

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use pitguard_core::config::{AssetClass, Contracts};
-use pitguard_core::link::BrokerStatus::{Cancelled, Filled, PartiallyFilled, Rejected, Working};
-use pitguard_core::link::{
+use pitguard_model::contracts::{AssetClass, Contracts};
+use pitguard_model::link::BrokerStatus::{Cancelled, Filled, PartiallyFilled, Rejected, Working};
+use pitguard_model::link::{
     AccountState, Amendment, BridgeFrame, BrokerStatus, DaemonFrame, ExecutionReport, OrderReport,
     PositionReport, Quote, Snapshot, Submit,
 };
-use pitguard_core::value::{
+use pitguard_model::value::{
     Instrument, Money, Name, OrderId, OrderType, Price, Qty, Side, Spec, Terms,
 };
 use serde::Deserialize;

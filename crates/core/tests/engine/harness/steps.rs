@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use pitguard_core::access::{Agent, PassphraseHash};
-use pitguard_core::config::{AssetClass, Config};
 use pitguard_core::engine::{KillFile, Operated, OperatorRequest};
-use pitguard_core::link::{BridgeFrame, BrokerStatus, OrderReport};
 use pitguard_core::outcome::Receipt;
 use pitguard_core::request::{Call, Operation};
-use pitguard_core::value::{Digest, Figure, Instrument, Millis, OrderId, Terms};
+use pitguard_model::contracts::AssetClass;
+use pitguard_model::link::{BridgeFrame, BrokerStatus, OrderReport};
+use pitguard_model::value::{Digest, Figure, Instrument, Millis, OrderId, Terms};
+use pitguard_risk::config::Config;
 use serde_json::{Map, Value, json};
 
 use super::expect::{self, text};

@@ -3,15 +3,16 @@
 use std::mem;
 
 use jiff::Timestamp;
-use pitguard_core::config::Config;
 use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply, Startup};
-use pitguard_core::guardrail::{Case, Chain, Guardrail, redecide};
-use pitguard_core::link::{BridgeFrame, DaemonFrame, Hello, OfferedAccount, PROTOCOL, Submit};
 use pitguard_core::outcome::Receipt;
 use pitguard_core::record::Entry;
+use pitguard_core::replay::redecide;
 use pitguard_core::request::Call;
 use pitguard_core::state::State;
-use pitguard_core::value::{Digest, Millis, Now, Qty};
+use pitguard_model::link::{BridgeFrame, DaemonFrame, Hello, OfferedAccount, PROTOCOL, Submit};
+use pitguard_model::value::{Digest, Millis, Now, Qty};
+use pitguard_risk::config::Config;
+use pitguard_risk::guardrail::{Case, Chain, Guardrail};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

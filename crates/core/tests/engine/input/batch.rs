@@ -1,5 +1,5 @@
 use pitguard_core::request::{Action, Trade};
-use pitguard_core::value::Size;
+use pitguard_model::value::Size;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

@@ -1,9 +1,9 @@
 use jiff::civil::Weekday;
 use jiff::tz::TimeZoneDatabase;
 use jiff::{SignedDuration, Timestamp};
-use pitguard_core::calendar::{Calendar, Closure};
-use pitguard_core::config::AssetClass::{self, Equities, Futures};
-use pitguard_core::config::Config;
+use pitguard_model::calendar::{Calendar, Closure};
+use pitguard_risk::config::AssetClass::{self, Equities, Futures};
+use pitguard_risk::config::Config;
 use proptest::prelude::*;
 
 use crate::support::{assert_says, new_york, seeded, v};

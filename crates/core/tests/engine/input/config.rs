@@ -1,5 +1,5 @@
-use pitguard_core::config::{Config, FactValue, KEYS};
-use pitguard_core::value::Millis;
+use pitguard_model::value::Millis;
+use pitguard_risk::config::{Config, FactValue, KEYS};
 use proptest::prelude::*;
 
 use crate::support::{assert_says, seeded, v};

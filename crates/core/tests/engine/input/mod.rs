@@ -10,9 +10,9 @@ mod schema;
 use std::sync::LazyLock;
 
 use jiff::civil::{Date, date};
-use pitguard_core::config::Config;
-use pitguard_core::refusal::Refusal;
 use pitguard_core::request::{self, Action, Call, Invalid, Operation, Request, Write};
+use pitguard_model::refusal::Refusal;
+use pitguard_risk::config::Config;
 use serde_json::Value;
 
 const TODAY: Date = date(2027, 1, 5);

@@ -1,5 +1,5 @@
-use pitguard_core::refusal::Refusal;
 use pitguard_core::request::Action;
+use pitguard_model::refusal::Refusal;
 use serde_json::json;
 
 use super::{batch, code};

@@ -1,7 +1,7 @@
-use pitguard_core::refusal::{ReasonCode, Refusal};
 use pitguard_core::request::Operation::{self, *};
 use pitguard_core::request::{BODY_BYTES_MAX, Call, Held, Read, Request, Write};
-use pitguard_core::value::{Millis, Qty};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Millis, Qty};
 use serde_json::{Value, json};
 
 use super::{code, read, read_call, with};

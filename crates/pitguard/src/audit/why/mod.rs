@@ -6,12 +6,13 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use pitguard_core::config::Config;
-use pitguard_core::facts::Facts;
-use pitguard_core::guardrail::{Chain, Check, Gauge, PROBE_AGENT, Unit};
 use pitguard_core::record::{Decision, Entry, Record};
-use pitguard_core::value::OrderId;
+use pitguard_core::replay::PROBE_AGENT;
 use pitguard_journal::{Line, Storage};
+use pitguard_model::value::OrderId;
+use pitguard_risk::config::Config;
+use pitguard_risk::facts::Facts;
+use pitguard_risk::guardrail::{Chain, Check, Gauge, Unit};
 use serde_json::{Value, json};
 
 use super::configs::Configs;

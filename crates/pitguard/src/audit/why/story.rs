@@ -5,11 +5,11 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use anyhow::{Result, bail};
 use memchr::memmem::Finder;
-use pitguard_core::link::BrokerStatus;
 use pitguard_core::outcome::{Status, Subject};
 use pitguard_core::record::Record;
-use pitguard_core::value::OrderId;
 use pitguard_journal::{CHECKPOINT, Follower, Line, Storage, search};
+use pitguard_model::link::BrokerStatus;
+use pitguard_model::value::OrderId;
 use serde::Deserialize;
 
 /// How far to read on, for a late fill or a bracket's exits, once everything has ended.
@@ -111,7 +111,7 @@ impl Story {
         // A record that cannot be read is kept, so that the reader is told of it.
         if line.kind() != CHECKPOINT
             && mentioned()
-            && pitguard_desk::entry(line).map_or(true, |entry| self.takes(&entry.record))
+            && pitguard_core::runtime::entry(line).map_or(true, |entry| self.takes(&entry.record))
         {
             self.lines.push(bytes.to_vec());
             self.quiet_bytes = 0;

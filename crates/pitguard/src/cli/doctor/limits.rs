@@ -2,8 +2,9 @@
 
 use jiff::ToSpan;
 use jiff::civil::Date;
-use pitguard_core::calendar::HOLIDAYS_END;
-use pitguard_core::config::{AccountConfig, AssetClass, Config, Mode, Trailing};
+use pitguard_model::calendar::HOLIDAYS_END;
+use pitguard_model::contracts::AssetClass;
+use pitguard_risk::config::{AccountConfig, Config, Mode, Trailing};
 
 use super::{Findings, Level};
 

@@ -5,12 +5,12 @@ mod limits;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use pitguard_core::access::Agent;
-use pitguard_core::config::Config;
 use pitguard_core::record::DAEMON;
 use pitguard_core::state::Kill;
-use pitguard_core::value::Digest;
 use pitguard_core::view::{AccountOverview, Overview};
 use pitguard_journal::Directory;
+use pitguard_model::value::Digest;
+use pitguard_risk::config::Config;
 use serde::Serialize;
 use serde_json::json;
 

@@ -1,10 +1,10 @@
 //! Carries out the operator's commands, in the daemon or in the command's own process.
 
+use pitguard_brokers::simulator::{SimError, Simulator};
 use pitguard_core::access::{Agent, Attempt, PassphraseHash};
-use pitguard_core::config::Config;
 use pitguard_core::engine::{Operated, OperatorError, OperatorRequest, Reply};
-use pitguard_core::value::{Digest, Now};
-use pitguard_sim::{SimError, Simulator};
+use pitguard_model::value::{Digest, Now};
+use pitguard_risk::config::Config;
 use serde::Serialize;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::spawn_blocking;

@@ -3,12 +3,12 @@
 
 use std::time::Duration;
 
-use pitguard_core::config::AssetClass;
 use pitguard_core::engine::OperatorRequest;
 use pitguard_core::outcome::{Outcome, Status};
 use pitguard_core::request::{Call, Operation};
-use pitguard_core::value::{Instrument, Name, Now, Percent, Price, Qty};
 use pitguard_core::view::{AccountOverview, QuoteView, View};
+use pitguard_model::contracts::AssetClass;
+use pitguard_model::value::{Instrument, Name, Now, Percent, Price, Qty};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

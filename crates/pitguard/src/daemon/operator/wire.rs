@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use pitguard_core::value::{Name, OrderId, Price};
-use pitguard_sim::Fault;
-use pitguard_sim::replay::Step;
+use pitguard_brokers::simulator::Fault;
+use pitguard_brokers::simulator::replay::Step;
+use pitguard_model::value::{Name, OrderId, Price};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 

@@ -91,19 +91,19 @@ fn an_agents_reason_stays_one_inert_line_of_the_file() {
 
 #[test]
 fn with_the_daemon_down_unkill_accepts_a_clock_that_went_back() {
-    use pitguard_core::value::{Millis, Now};
+    use pitguard_model::value::{Millis, Now};
     let home = Home::new(SIMULATED);
     let next_week = Millis::seconds(7 * 86_400).after(jiff::Timestamp::now());
     let now = Now { wall: next_week, mono: Millis(0) };
-    let opening = pitguard_desk::Opening {
-        config: pitguard_core::config::Config::load(&home.read("config.toml")).unwrap(),
-        chain: pitguard_core::guardrail::Chain::standard(),
+    let opening = pitguard_core::runtime::Opening {
+        config: pitguard_risk::config::Config::load(&home.read("config.toml")).unwrap(),
+        chain: pitguard_risk::guardrail::Chain::standard(),
         seed: 1,
         default_token: None,
         passphrase_copy: None,
     };
     let journal = pitguard_journal::Directory::new(home.path("audit"));
-    pitguard_desk::Desk::open(journal, now, opening).unwrap().close(now).unwrap();
+    pitguard_core::runtime::Desk::open(journal, now, opening).unwrap().close(now).unwrap();
 
     home.run("unkill").ok();
     assert_eq!(home.records("day_rewound").len(), 1);

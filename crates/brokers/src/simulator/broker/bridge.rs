@@ -1,0 +1,213 @@
+//! The bridge's side of the link: dialling, and telling the daemon what the broker knows.
+
+use jiff::Timestamp;
+use pitguard_model::link::{
+    AccountState, BridgeFrame, ExecutionReport, Hello, OfferedAccount, OrderReport, PROTOCOL,
+    PositionReport, Snapshot,
+};
+use pitguard_model::value::{Instrument, Millis, Money, Name, OrderId};
+
+use super::Broker;
+use crate::simulator::fault::Fault;
+use crate::simulator::wire::Event;
+
+const BRIDGE: &str = concat!("simulator/", env!("CARGO_PKG_VERSION"));
+const LONGEST_REORDER: Millis = Millis(500);
+/// A fault that is left on must not fill the memory.
+const MOST_WITHHELD: usize = 10_000;
+const POSITION_LAG: Millis = Millis(1500);
+
+impl Broker<'_> {
+    pub(crate) fn dial(&mut self) {
+        self.roll_day();
+        let kept_away = self.has(Fault::Disconnect) || self.has(Fault::Silent);
+        if self.account.link.is_some() || kept_away || self.now.mono < self.account.redial_at {
+            return;
+        }
+        let link = self.world.new_link();
+        self.account.link = Some(link);
+        self.world.links.insert(link, self.account.config.name.clone());
+        let offered =
+            OfferedAccount { name: self.name(), simulated: !self.has(Fault::RealAccount) };
+        let (token, bridge) = (String::new(), BRIDGE.into());
+        let hello = Hello { protocol: PROTOCOL, token, bridge, accounts: vec![offered] };
+        self.world.wire.push(link, Event::Opened(hello));
+    }
+
+    pub(crate) fn hang_up(&mut self) {
+        if let Some(link) = self.account.link {
+            self.world.wire.push(link, Event::Closed);
+            self.account.lose_link(self.world);
+        }
+    }
+
+    /// Sends what a bridge sends every second.
+    pub(super) fn pulse(&mut self) {
+        self.send(BridgeFrame::Heartbeat);
+        for instrument in self.account.subscribed.clone() {
+            self.send_quote(instrument);
+        }
+        self.send_state();
+    }
+
+    pub(super) fn subscribe(&mut self, instrument: Instrument) -> Result<(), String> {
+        self.spec(instrument).ok_or_else(|| format!("{instrument} is not traded here"))?;
+        self.account.subscribed.insert(instrument);
+        self.account.latest = Some(instrument);
+        self.send_quote(instrument);
+        Ok(())
+    }
+
+    pub(super) fn send_quote(&mut self, instrument: Instrument) {
+        if self.account.subscribed.contains(&instrument)
+            && self.has_feed()
+            && let Some(level) = self.level(instrument)
+        {
+            self.send(BridgeFrame::Quote(level.quote(instrument)));
+        }
+    }
+
+    pub(super) fn send_state(&mut self) {
+        if self.has(Fault::StallState) {
+            return;
+        }
+        let connected = !self.has(Fault::BrokerDown);
+        let known = connected && !self.has(Fault::ZeroEquity);
+        let shown = |amount| Some(if known { amount } else { Money::ZERO });
+        let cash = shown(self.account.cash());
+        let equity = shown(self.account.equity(self.world));
+        let positions = if connected { self.shown_positions() } else { Vec::new() };
+        let state = AccountState { account: self.name(), connected, cash, equity, positions };
+        self.send(BridgeFrame::AccountState(state));
+    }
+
+    pub(super) fn send_snapshot(
+        &mut self,
+        request_id: OrderId,
+        since: Timestamp,
+    ) -> Result<(), String> {
+        if self.has(Fault::FailSnapshots) || self.has(Fault::BrokerDown) {
+            return Err("the broker's orders and fills cannot be read".into());
+        }
+        let (orders, executions) = self.history(since);
+        let (account, positions) = (self.name(), self.shown_positions());
+        let snapshot = Snapshot { request_id, account, positions, orders, executions };
+        self.send(BridgeFrame::Snapshot(snapshot));
+        self.send_state();
+        Ok(())
+    }
+
+    pub(super) fn replay_day(&mut self) {
+        let since = self.account.books.day.as_ref().map_or(Timestamp::MIN, |day| day.start);
+        let (orders, executions) = self.history(since);
+        orders.into_iter().for_each(|order| self.send_order(order));
+        for execution in executions {
+            self.send_execution(ExecutionReport { order_id: None, ..execution });
+        }
+    }
+
+    pub(super) fn send_order(&mut self, order: OrderReport) {
+        self.send_news(BridgeFrame::OrderUpdate { account: self.name(), order });
+    }
+
+    pub(super) fn send_execution(&mut self, execution: ExecutionReport) {
+        let execution = self.shown_execution(execution);
+        self.send_news(BridgeFrame::Execution { account: self.name(), execution });
+    }
+
+    /// Keeps the present positions on show, if they lag, before a fill changes them.
+    pub(super) fn let_positions_lag(&mut self) {
+        self.end_lags();
+        if self.has(Fault::LagPositions) {
+            let positions = self.true_positions();
+            self.account.lagging.push_back((self.now.mono + POSITION_LAG, positions));
+        }
+    }
+
+    pub(super) fn send(&mut self, frame: BridgeFrame) {
+        if let Some(link) = self.speaking_link() {
+            self.world.wire.push(link, Event::Frame(Ok(frame)));
+        }
+    }
+
+    pub(super) fn speaking_link(&self) -> Option<u64> {
+        self.account.link.filter(|_| !self.has(Fault::Silent))
+    }
+
+    pub(super) fn name(&self) -> Name {
+        self.account.config.broker_account.clone()
+    }
+
+    /// Sends an order update or a fill, which are what brokers withhold, repeat and reorder.
+    pub(super) fn send_news(&mut self, frame: BridgeFrame) {
+        let Some(link) = self.account.link.filter(|_| !self.has(Fault::BrokerDown)) else { return };
+        if self.has(Fault::WithholdAcks) || self.has(Fault::Silent) {
+            if self.account.withheld.len() < MOST_WITHHELD {
+                self.account.withheld.push(frame);
+            }
+            return;
+        }
+        for frame in std::iter::repeat_n(frame, 1 + usize::from(self.has(Fault::Repeat))) {
+            if self.has(Fault::Reorder) {
+                let delay = Millis(self.world.rng.u64(..=LONGEST_REORDER.0));
+                self.world.wire.hold(self.now.mono + delay, link, frame);
+            } else {
+                self.send(frame);
+            }
+        }
+    }
+
+    fn has_feed(&self) -> bool {
+        !self.has(Fault::StallQuotes) && !self.has(Fault::BrokerDown)
+    }
+
+    fn history(&self, since: Timestamp) -> (Vec<OrderReport>, Vec<ExecutionReport>) {
+        let books = &self.account.books;
+        let orders = books.orders_since(since).map(|order| order.report.clone());
+        let fills = books.executions().iter().filter(|fill| fill.time >= since);
+        (orders.collect(), fills.map(|fill| self.shown_execution(fill.clone())).collect())
+    }
+
+    fn shown_execution(&self, execution: ExecutionReport) -> ExecutionReport {
+        let commission = execution.commission.filter(|_| !self.has(Fault::HideCommission));
+        ExecutionReport { commission, ..execution }
+    }
+
+    fn true_positions(&self) -> Vec<PositionReport> {
+        let holdings = self.account.books.holdings().iter();
+        holdings
+            .map(|(&instrument, held)| PositionReport {
+                instrument,
+                qty: held.qty,
+                avg_price: held.avg_price(),
+                mark: None,
+            })
+            .collect()
+    }
+
+    fn shown_positions(&mut self) -> Vec<PositionReport> {
+        self.end_lags();
+        let lagging = self.account.lagging.front().map(|(_, positions)| positions.clone());
+        let mut positions = lagging.unwrap_or_else(|| self.true_positions());
+        for position in &mut positions {
+            position.mark = self.last_price(position.instrument).filter(|_| self.has_feed());
+        }
+        positions
+    }
+
+    fn end_lags(&mut self) {
+        while self.account.lagging.pop_front_if(|(until, _)| *until <= self.now.mono).is_some() {}
+    }
+}
+
+impl super::Account {
+    /// Forgets the link, with what was asked for and held back on it.
+    pub(crate) fn lose_link(&mut self, world: &mut super::World) {
+        if let Some(link) = self.link.take() {
+            world.links.remove(&link);
+            world.wire.forget(link);
+            self.subscribed.clear();
+            self.withheld.clear();
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! What the broker does with each of the daemon's frames.
+
+use pitguard_model::link::{BridgeFrame, BrokerStatus, Command, DaemonFrame, Modify, Submit};
+use pitguard_model::value::{Instrument, Millis, OrderId, OrderType, Qty, Side, Terms, Tif};
+
+use super::Broker;
+use crate::simulator::books::Order;
+use crate::simulator::fault::Fault;
+use crate::simulator::market::Arrival;
+
+const FILLING_OUTAGE: Millis = Millis::seconds(2);
+
+/// Why a command was not carried out.
+type Done = Result<(), String>;
+
+impl Broker<'_> {
+    pub(crate) fn receive(&mut self, frame: DaemonFrame) {
+        self.roll_day();
+        match frame {
+            DaemonFrame::Heartbeat => {}
+            DaemonFrame::Welcome { .. } => {
+                if self.has(Fault::Replay) {
+                    self.replay_day();
+                }
+                self.send_state();
+            }
+            DaemonFrame::SnapshotRequest { request_id, since, .. } => {
+                let done = self.send_snapshot(request_id.clone(), since);
+                self.answer(request_id, done);
+            }
+            DaemonFrame::Subscribe { request_id, instrument } => {
+                let done = self.subscribe(instrument);
+                self.answer(request_id, done);
+            }
+            DaemonFrame::Submit(command) => self.obey(command, |me, _, body| me.submit(body)),
+            DaemonFrame::Modify(command) => self.obey(command, |me, _, body| me.modify(&body)),
+            DaemonFrame::Cancel(command) => {
+                self.obey(command, |me, _, body| me.cancel(&body.order_id));
+            }
+            DaemonFrame::ClosePosition(command) => {
+                self.obey(command, |me, id, body| me.close(id, Some(body.instrument)));
+            }
+            DaemonFrame::FlattenAccount(command) => {
+                self.obey(command, |me, id, _| me.close(id, None));
+            }
+        }
+    }
+
+    fn obey<T>(&mut self, command: Command<T>, act: impl FnOnce(&mut Self, &OrderId, T) -> Done) {
+        let done = if self.has(Fault::LoseCommands) {
+            Ok(())
+        } else if command.account != self.account.config.broker_account {
+            Err(format!("this bridge does not serve {}", command.account))
+        } else if self.has(Fault::BrokerDown) {
+            Err("the broker is not connected".into())
+        } else if self.has(Fault::RealAccount) && !command.live {
+            Err("this is a real account, and the command is not marked live".into())
+        } else {
+            act(self, &command.request_id, command.body)
+        };
+        self.answer(command.request_id, done);
+        self.advance_closes();
+    }
+
+    fn answer(&mut self, request_id: OrderId, done: Done) {
+        if let Err(message) = done {
+            self.send(BridgeFrame::Error { request_id, message });
+        }
+    }
+
+    fn submit(&mut self, submit: Submit) -> Done {
+        let Submit { order_id, terms, tif, stop_loss, take_profit, oco, reduce_only } = submit;
+        if self.account.books.order(&order_id).is_some() {
+            return Err(format!("the order id {order_id} has been used before"));
+        }
+        self.check_terms(terms)?;
+        let reducible = terms.side.signed(-self.account.books.position(terms.instrument));
+        if reduce_only && terms.qty > reducible {
+            let reducible = reducible.at_least_zero();
+            return Err(format!("it may only reduce, and the position has room for {reducible}"));
+        }
+        if self.has(Fault::FillWhileDisconnected) {
+            self.hang_up();
+            self.account.redial_at = self.now.mono + FILLING_OUTAGE;
+        }
+        let group = oco.as_ref().and_then(|oco| self.account.books.group(oco));
+        let spent = group.is_some_and(|members| members.is_empty());
+        let mut order = Order { stop_loss, take_profit, ..Order::new(order_id, terms, tif) };
+        order.report.oco = oco;
+        if spent {
+            self.reject(order, "every order of its OCO group has ended".into());
+        } else {
+            self.place(order, Fault::Reject);
+        }
+        Ok(())
+    }
+
+    fn check_terms(&self, terms: Terms) -> Done {
+        let Terms { instrument, qty, order_type, limit_price, stop_price, .. } = terms;
+        self.spec(instrument).ok_or_else(|| format!("{instrument} is not traded here"))?;
+        let priced_as = match (limit_price, stop_price) {
+            (None, None) => OrderType::Market,
+            (Some(_), None) => OrderType::Limit,
+            (None, Some(_)) => OrderType::Stop,
+            (Some(_), Some(_)) => OrderType::StopLimit,
+        };
+        let sound = qty.is_positive() && priced_as == order_type;
+        sound.then_some(()).ok_or_else(|| format!("{terms} is not a valid order"))
+    }
+
+    fn changeable(&self, id: &OrderId) -> Result<Order, String> {
+        if self.has(Fault::RejectChanges) {
+            return Err(format!("the fault {} is on", Fault::RejectChanges));
+        }
+        self.account.books.order(id).cloned().ok_or_else(|| format!("there is no order {id}"))
+    }
+
+    fn modify(&mut self, change: &Modify) -> Done {
+        let mut order = self.changeable(&change.order_id)?;
+        if order.ended.is_some() {
+            return Err(format!("the order {} has ended", change.order_id));
+        }
+        let terms = &mut order.report.terms;
+        terms.qty = change.qty.unwrap_or(terms.qty);
+        terms.limit_price = change.limit_price.or(terms.limit_price);
+        terms.stop_price = change.stop_price.or(terms.stop_price);
+        self.check_terms(*terms)?;
+        if !order.unfilled().is_positive() {
+            return Err(format!("{} has filled already", order.report.filled_qty));
+        }
+        self.update(order);
+        self.try_fill(&change.order_id, Arrival::Standing);
+        Ok(())
+    }
+
+    fn cancel(&mut self, id: &OrderId) -> Done {
+        let order = self.changeable(id)?;
+        if order.ended.is_some() {
+            self.send_order(order.report);
+        } else {
+            self.cancel_soon(id, Fault::SlowCancels, "cancelled");
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, request_id: &OrderId, instrument: Option<Instrument>) -> Done {
+        self.account.closes.push((request_id.clone(), instrument));
+        Ok(())
+    }
+
+    /// Takes each close as far as it can go: its orders are cancelled before anything is closed.
+    pub(super) fn advance_closes(&mut self) {
+        for (request_id, only) in std::mem::take(&mut self.account.closes) {
+            let covers = |instrument| only.is_none_or(|only| only == instrument);
+            let in_the_way =
+                |order: &Order| !order.closing && covers(order.report.terms.instrument);
+            for id in self.working_ids(in_the_way) {
+                self.cancel_soon(&id, Fault::SlowCancels, "cancelled by a close");
+            }
+            if self.account.books.working().any(in_the_way) {
+                self.account.closes.push((request_id, only));
+                continue;
+            }
+            let held: Vec<_> = self.account.books.holdings().keys().copied().collect();
+            for instrument in held.into_iter().filter(|held| covers(*held)) {
+                self.close_what_is_left(&request_id, instrument);
+            }
+        }
+    }
+
+    fn close_what_is_left(&mut self, request_id: &OrderId, instrument: Instrument) {
+        let books = &self.account.books;
+        let position = books.position(instrument);
+        let Some(side) = Side::of(-position) else { return };
+        let same_job = |order: &&Order| {
+            (order.report.terms.instrument, order.report.terms.side) == (instrument, side)
+        };
+        let left =
+            position.abs() - books.working().filter(same_job).map(Order::unfilled).sum::<Qty>();
+        if left.is_positive() {
+            let order = self.own_order(Terms::market(instrument, side, left), Tif::Day);
+            let mut order = Order { closing: true, ..order };
+            order.report.parent_id = Some(request_id.clone());
+            self.place(order, Fault::RejectCloses);
+        }
+    }
+
+    /// Takes in a new order, unless `rejecting` is on.
+    fn place(&mut self, order: Order, rejecting: Fault) {
+        if self.has(rejecting) {
+            self.reject(order, format!("the fault {rejecting} is on"));
+        } else {
+            self.accept(order);
+        }
+    }
+
+    pub(super) fn reject(&mut self, order: Order, reason: String) {
+        self.end(order, BrokerStatus::Rejected, reason);
+    }
+}

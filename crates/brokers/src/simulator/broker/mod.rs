@@ -1,0 +1,203 @@
+//! One account's broker and bridge at work.
+
+mod bridge;
+mod commands;
+mod faults;
+mod matching;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use pitguard_model::contracts::{AssetClass, Contracts};
+use pitguard_model::link::{BridgeFrame, PositionReport};
+use pitguard_model::value::{Instrument, Millis, Money, Name, Now, OrderId, Price, Spec, Tif};
+use pitguard_risk::config::AccountConfig;
+
+use crate::simulator::books::{Books, Holding};
+use crate::simulator::fault::Fault;
+use crate::simulator::market::{Arrival, Level};
+use crate::simulator::saved::{Change, Posting};
+use crate::simulator::wire::{FIRST_LINK, Wire};
+
+/// What all accounts share.
+#[derive(Debug)]
+pub(crate) struct World {
+    pub(crate) contracts: Contracts,
+    pub(crate) prices: BTreeMap<Instrument, Level>,
+    pub(crate) rng: fastrand::Rng,
+    pub(crate) wire: Wire,
+    /// The account that each open link serves.
+    pub(crate) links: BTreeMap<u64, Name>,
+    pub(crate) unsaved: Vec<Change>,
+    /// Begins each id of this run, so that none repeats even if saved state was lost.
+    run: u32,
+    ids_made: u64,
+    links_made: u64,
+}
+
+impl World {
+    pub(crate) fn new(
+        contracts: Contracts,
+        prices: BTreeMap<Instrument, Level>,
+        seed: u64,
+    ) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let run = rng.u32(..);
+        let (wire, links, unsaved) = Default::default();
+        Self { contracts, prices, rng, wire, links, unsaved, run, ids_made: 0, links_made: 0 }
+    }
+
+    pub(crate) fn set_level(&mut self, instrument: Instrument, level: Level) {
+        self.prices.insert(instrument, level);
+        let Level { last, wanders_by } = level;
+        self.unsaved.push(Change::Price { instrument, last, wanders_by });
+    }
+
+    fn new_id(&mut self) -> Name {
+        self.ids_made += 1;
+        smol_str::format_smolstr!("sim-{:08x}-{:09}", self.run, self.ids_made)
+    }
+
+    fn new_link(&mut self) -> u64 {
+        self.links_made += 1;
+        FIRST_LINK + self.links_made
+    }
+}
+
+/// A simulated account. Only its books outlive the process.
+#[derive(Debug)]
+pub(crate) struct Account {
+    pub(crate) config: AccountConfig,
+    pub(crate) books: Books,
+    pub(crate) faults: BTreeSet<Fault>,
+    link: Option<u64>,
+    redial_at: Millis,
+    subscribed: BTreeSet<Instrument>,
+    /// What the account last traded or asked the price of, for a trade by hand.
+    latest: Option<Instrument>,
+    /// Order updates and fills that go out once the fault that holds them is cleared.
+    withheld: Vec<BridgeFrame>,
+    /// Orders to cancel at the next beat.
+    slow_cancels: BTreeSet<OrderId>,
+    /// Closes that wait for their cancels: the request, and its instrument unless it covers all.
+    closes: Vec<(OrderId, Option<Instrument>)>,
+    /// Positions as they were, and until when they are shown.
+    lagging: VecDeque<(Millis, Vec<PositionReport>)>,
+}
+
+impl Account {
+    pub(crate) fn new(config: AccountConfig, books: Books) -> Self {
+        let (faults, subscribed, withheld, slow_cancels, closes, lagging) = Default::default();
+        let (link, redial_at, latest) = (None, Millis(0), None);
+        Self {
+            config,
+            books,
+            faults,
+            link,
+            redial_at,
+            subscribed,
+            latest,
+            withheld,
+            slow_cancels,
+            closes,
+            lagging,
+        }
+    }
+
+    /// The balance, with every purchase paid for in full.
+    fn balance(&self) -> Money {
+        let opening = self.config.simulator.map(|simulator| simulator.starting_cash);
+        self.books.balance.or(opening).unwrap_or(Money::ZERO)
+    }
+
+    /// A stock is paid for; a future moves cash only by what it realises.
+    pub(crate) fn cash(&self) -> Money {
+        let futures = self.books.holdings().iter().filter(|(name, _)| name.expiry.is_some());
+        self.balance() + futures.map(|(_, holding)| holding.cost).sum()
+    }
+
+    pub(crate) fn equity(&self, world: &World) -> Money {
+        let worth = |(instrument, holding): (&Instrument, &Holding)| {
+            let at_last = |level: &Level| holding.spec.value(holding.qty, level.last);
+            world.prices.get(instrument).map_or(holding.cost, at_last)
+        };
+        self.balance() + self.books.holdings().iter().map(worth).sum()
+    }
+}
+
+/// One account, with the world and the time that it acts in.
+pub(crate) struct Broker<'a> {
+    pub(crate) account: &'a mut Account,
+    pub(crate) world: &'a mut World,
+    pub(crate) now: Now,
+}
+
+impl Broker<'_> {
+    /// Does what is due every second, after the prices have wandered.
+    pub(crate) fn beat(&mut self) {
+        self.roll_day();
+        // A price wanders by a tick at most, so an order that fills now was slow, and not passed.
+        self.match_orders(None, Arrival::Standing);
+        for id in std::mem::take(&mut self.account.slow_cancels) {
+            self.cancel_now(&id, "cancelled");
+        }
+        self.advance_closes();
+        self.pulse();
+        self.dial();
+    }
+
+    pub(crate) fn price_moved(&mut self, instrument: Instrument, arrival: Arrival) {
+        self.roll_day();
+        self.send_quote(instrument);
+        self.match_orders(Some(instrument), arrival);
+        self.advance_closes();
+        if self.account.books.holdings().contains_key(&instrument) {
+            self.send_state();
+        }
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.hang_up();
+        self.post(Posting::Reset);
+        *self.account = Account::new(self.account.config.clone(), Books::default());
+        self.dial();
+    }
+
+    fn has(&self, fault: Fault) -> bool {
+        self.account.faults.contains(&fault)
+    }
+
+    fn post(&mut self, posting: Posting) {
+        let name = self.account.config.broker_account.clone();
+        self.world.unsaved.push(Change::Books(name, posting.clone()));
+        self.account.books.apply(posting);
+    }
+
+    fn spec(&self, instrument: Instrument) -> Option<Spec> {
+        let held = self.account.books.holdings().get(&instrument).map(|holding| holding.spec);
+        held.or_else(|| self.world.contracts.spec(self.account.config.asset_class, instrument))
+    }
+
+    /// The price of `instrument`. A future gets one when it is first asked for.
+    fn level(&mut self, instrument: Instrument) -> Option<Level> {
+        let is_future = self.account.config.asset_class == AssetClass::Futures;
+        if is_future && !self.world.prices.contains_key(&instrument) {
+            self.world.set_level(instrument, Level::opening(instrument, self.spec(instrument)?));
+        }
+        self.world.prices.get(&instrument).copied()
+    }
+
+    fn last_price(&self, instrument: Instrument) -> Option<Price> {
+        self.world.prices.get(&instrument).map(|level| level.last)
+    }
+
+    /// Begins a new trading day if one is due, which ends the last one's day orders.
+    fn roll_day(&mut self) {
+        if self.account.books.day.as_ref().is_some_and(|day| self.now.wall < day.end) {
+            return;
+        }
+        let day = self.account.config.calendar.day(self.now.wall);
+        self.post(Posting::Day { start: day.start, end: day.end });
+        let expired = self.working_ids(|order| order.tif == Tif::Day && !order.closing);
+        expired.iter().for_each(|id| self.cancel_now(id, "the trading day ended"));
+    }
+}

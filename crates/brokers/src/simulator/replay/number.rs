@@ -1,0 +1,61 @@
+//! Prices as spreadsheets write them: `5000.25`, `5000,25`, `$5,000.25`, `5 000,25`.
+
+use pitguard_model::value::Price;
+
+/// Signs and spaces that say nothing about the value.
+const DECORATION: &[char] = &['$', '€', '£', ' ', '\u{a0}', '\u{202f}', '\'', '’'];
+const PLACES_KEPT: usize = 9;
+
+/// Which mark a file puts before its fractions.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Notation {
+    Point,
+    Comma,
+}
+
+impl Notation {
+    /// The notation that `cell` proves, which one such as `1,234` does not.
+    pub(super) fn shown_by(cell: &str) -> Option<Self> {
+        let (whole, fraction) = cell.rsplit_once(['.', ','])?;
+        let is_comma = cell.strip_prefix(whole)?.starts_with(',');
+        let digits = |text: &str| text.bytes().filter(u8::is_ascii_digit).count();
+        let other_mark = if is_comma { '.' } else { ',' };
+        let may_be_a_group = digits(fraction) == 3
+            && !whole.contains(other_mark)
+            && !whole.starts_with('0')
+            && (digits(whole) <= 3 || whole.contains(['.', ',']));
+        (!may_be_a_group).then_some(if is_comma { Self::Comma } else { Self::Point })
+    }
+}
+
+pub(super) fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+pub(super) fn is_one(cell: &str) -> bool {
+    [Notation::Point, Notation::Comma].into_iter().any(|mark| read(cell, Some(mark)).is_ok())
+}
+
+pub(super) fn read(cell: &str, notation: Option<Notation>) -> Result<Price, String> {
+    let (mark, grouping) = match notation {
+        Some(Notation::Comma) => (',', '.'),
+        None if cell.contains(',') => {
+            let remedy = "write 1234 or 1.234";
+            return Err(format!(
+                "the comma in {cell:?} may mark thousands or a fraction; {remedy}"
+            ));
+        }
+        _ if cell.is_empty() => return Err("a price is missing".into()),
+        _ => ('.', ','),
+    };
+    let bare = cell.replace(DECORATION, "").replace('−', "-");
+    let (whole, fraction) = bare.split_once(mark).unwrap_or((&bare, ""));
+    let grouped = whole.split(grouping).skip(1).all(|group| group.len() == 3);
+    // Digits past those that a price has are a float's noise.
+    let fraction = fraction.get(..PLACES_KEPT).filter(|_| is_digits(fraction)).unwrap_or(fraction);
+    let point = if fraction.is_empty() { "" } else { "." };
+    match format!("{}{point}{fraction}", whole.replace(grouping, "")).parse::<Price>() {
+        Ok(price) if grouped && !price.is_zero() => Ok(price),
+        _ => Err(format!("{:?} is not a price", format!("{cell:.40}"))),
+    }
+}

@@ -1,0 +1,208 @@
+use pitguard_brokers::simulator::{Fault, SimError};
+use pitguard_model::link::BridgeFrame;
+use pitguard_model::value::Qty;
+use serde_json::json;
+
+use crate::bench::{Bench, FUTURES, MES, config, n};
+
+const FILLED: [&str; 2] = ["Filled BUY 1 MARKET", "Add BUY 1 at 5000"];
+
+fn with(fault: Fault) -> Bench {
+    let mut bench = Bench::pinned();
+    bench.fault(fault);
+    bench
+}
+
+#[test]
+fn what_a_market_order_meets_under_each_fault() {
+    let cases: [(Fault, &[&str], i32); 10] = [
+        (Fault::Silent, &[], 1),
+        (Fault::Disconnect, &[], 0),
+        (Fault::FillWhileDisconnected, &["closed"], 1),
+        (Fault::BrokerDown, &["error"], 0),
+        (Fault::WithholdAcks, &[], 1),
+        (Fault::LoseCommands, &[], 0),
+        (Fault::Reject, &["Rejected BUY 1 MARKET"], 0),
+        (Fault::SlowFills, &["Working BUY 1 MARKET"], 0),
+        (Fault::Repeat, &[FILLED[0], FILLED[0], FILLED[1], FILLED[1]], 1),
+        (Fault::RealAccount, &["error"], 0),
+    ];
+    for (fault, heard, position) in cases {
+        let mut bench = with(fault);
+        assert_eq!(bench.order("a", "BUY 1"), heard, "{fault}");
+        assert_eq!(bench.position(), Qty::whole(position), "{fault}");
+        bench.clear();
+        bench.wait(2);
+        assert_eq!(bench.order("b", "BUY 1"), FILLED, "{fault}");
+    }
+}
+
+#[test]
+fn what_was_withheld_comes_late() {
+    for fault in [Fault::WithholdAcks, Fault::Silent] {
+        let mut bench = with(fault);
+        bench.order("a", "BUY 1");
+        assert_eq!(bench.clear(), FILLED);
+    }
+}
+
+#[test]
+fn a_real_account_obeys_live_commands() {
+    assert_eq!(with(Fault::RealAccount).order_with("a", "BUY 1", json!({"live": true})), FILLED);
+}
+
+#[test]
+fn a_stop_fills_while_disconnected_and_the_snapshot_tells() {
+    let mut bench = Bench::pinned();
+    bench.bracket("BUY 1");
+    assert_eq!(bench.fault(Fault::Disconnect), ["closed"]);
+    assert!(bench.price(MES, "4980").is_empty() && bench.wait(5).is_empty());
+    assert_eq!(bench.clear(), ["opened"]);
+    assert_eq!(bench.send("snapshot_request", json!({})), ["3 orders, 2 fills"]);
+    bench.fault(Fault::FailSnapshots);
+    assert_eq!(bench.send("snapshot_request", json!({})), ["error"]);
+}
+
+#[test]
+fn account_state_stalls_lags_and_loses_its_numbers() {
+    let state_after_a_fill = |fault| {
+        let mut bench = with(fault);
+        bench.order("a", "BUY 1");
+        bench.wait(1);
+        bench
+    };
+    assert_eq!(state_after_a_fill(Fault::StallState).state, None);
+    assert_eq!(state_after_a_fill(Fault::ZeroEquity).money(), "0 0");
+    assert_eq!(state_after_a_fill(Fault::StallQuotes).state.unwrap().positions[0].mark, None);
+    let mut lagging = state_after_a_fill(Fault::LagPositions);
+    assert_eq!(lagging.state.as_ref().unwrap().positions, []);
+    lagging.wait(1);
+    assert_eq!(lagging.state.unwrap().positions[0].qty, Qty::ONE);
+}
+
+#[test]
+fn each_part_of_a_fill_gets_its_own_pair_and_shrinks_its_partner() {
+    let mut bench = with(Fault::PartialFills);
+    assert_eq!(bench.bracket("BUY 4")[..2], ["PartiallyFilled BUY 4 MARKET", "Add BUY 2 at 5000"]);
+    bench.wait(1);
+    bench.wait(1);
+    assert_eq!((bench.position(), bench.books().working().count()), (n("4"), 6));
+    assert_eq!(bench.price(MES, "5010")[2], "Working SELL 1 STOP 4990");
+    bench.price(MES, "4990");
+    assert_eq!((bench.position(), bench.books().working().count()), (Qty::ZERO, 0));
+}
+
+#[test]
+fn two_flattens_and_a_target_that_beats_its_cancel_end_flat() {
+    let mut bench = with(Fault::SlowCancels);
+    bench.bracket("BUY 3");
+    (0..2).for_each(|_| assert!(bench.send("flatten_account", json!({})).is_empty()));
+    bench.price(MES, "5010");
+    bench.wait(1);
+    assert_eq!((bench.position(), bench.books().executions().len()), (Qty::ZERO, 2));
+}
+
+#[test]
+fn a_second_close_leaves_the_first_closing_order_to_its_work() {
+    let mut bench = Bench::pinned();
+    bench.order("a", "BUY 3");
+    bench.fault(Fault::SlowFills);
+    assert_eq!(bench.send("close_position", json!({})), ["Working SELL 3 MARKET"]);
+    assert!(bench.send("flatten_account", json!({})).is_empty());
+    assert_eq!(bench.wait(1), ["Filled SELL 3 MARKET", "Add SELL 3 at 5000"]);
+}
+
+#[test]
+fn a_slow_limit_order_that_crosses_the_market_fills_at_the_market() {
+    let mut bench = with(Fault::SlowFills);
+    bench.order("a", "BUY 1 LIMIT 5020");
+    assert_eq!(bench.wait(1), ["Filled BUY 1 LIMIT 5020", "Add BUY 1 at 5000"]);
+}
+
+#[test]
+fn both_legs_can_fill_when_oco_is_slow() {
+    let mut bench = with(Fault::SlowOco);
+    bench.bracket("BUY 1");
+    bench.price(MES, "5010");
+    bench.price(MES, "4990");
+    assert_eq!(bench.position(), -Qty::ONE);
+}
+
+#[test]
+fn exits_closes_and_changes_can_be_refused() {
+    let mut bench = with(Fault::RejectExits);
+    assert_eq!(bench.bracket("BUY 1")[2], "Rejected SELL 1 STOP 4990");
+    bench.order("stop", "SELL 1 STOP 4990");
+    bench.fault(Fault::RejectChanges);
+    assert_eq!(bench.send("cancel", json!({"order_id": "stop"})), ["error"]);
+    bench.fault(Fault::RejectCloses);
+    assert_eq!(bench.send("close_position", json!({}))[1], "Rejected SELL 1 MARKET");
+}
+
+#[test]
+fn reordered_events_all_arrive_and_some_overtake() {
+    let mut bench = with(Fault::Reorder);
+    let fill_came_first = (0..20).map(|index| {
+        assert!(bench.order(&index.to_string(), "BUY 1").is_empty());
+        let heard = bench.wait(1);
+        assert_eq!(heard.len(), 2);
+        heard != FILLED
+    });
+    assert!((1..20).contains(&fill_came_first.filter(|first| *first).count()));
+}
+
+#[test]
+fn a_replayed_fill_has_no_order_id_and_a_hidden_commission_is_still_charged() {
+    let mut bench = with(Fault::HideCommission);
+    bench.order("a", "BUY 1");
+    assert_eq!(bench.fault(Fault::Replay), FILLED);
+    let Some(BridgeFrame::Execution { execution, .. }) = bench.frames.last() else { panic!() };
+    assert_eq!((&execution.order_id, execution.commission), (&None, None));
+    assert_eq!(bench.money(), "49999.5 49999.5");
+}
+
+#[test]
+fn faults_that_are_one_event_change_the_books_once() {
+    let mut bench = Bench::pinned();
+    let nothing = bench.sim.start_fault(bench.now, Fault::ManualClose, None);
+    assert_eq!(nothing, Err(SimError::NothingToActOn(Fault::ManualClose)));
+    bench.bracket("BUY 1");
+    assert_eq!(bench.fault(Fault::ManualTrade), FILLED);
+    assert_eq!(bench.fault(Fault::AmendFill), ["Update BUY 1 at 5000.25"]);
+    assert_eq!(bench.sim.equity("sim"), Some(n("49997.75")));
+    assert_eq!(bench.fault(Fault::BustFill), ["Remove BUY 1 at 5000.25"]);
+    assert_eq!(bench.sim.equity("sim"), Some(n("49999.5")));
+    assert!(bench.fault(Fault::PositionDrift).is_empty());
+    assert_eq!(bench.fault(Fault::ManualClose)[1], "Add SELL 2 at 5000");
+    assert_eq!(bench.books().working().count(), 2);
+    assert_eq!(bench.fault(Fault::MalformedFrame), ["malformed"]);
+    assert_eq!(bench.sim.faults(), []);
+}
+
+#[test]
+fn a_fault_can_be_kept_to_one_account() {
+    let mut bench = Bench::pinned();
+    let second = FUTURES.replace("accounts.sim", "accounts.two").replace("101", "102");
+    bench.sim.configure(bench.now, &config(&(second + FUTURES)));
+    bench.sim.start_fault(bench.now, Fault::Reject, Some("two")).unwrap();
+    bench.sim.start_fault(bench.now, Fault::Repeat, None).unwrap();
+    bench.sim.clear_faults(bench.now, Some(Fault::Repeat), Some("two")).unwrap();
+    assert_eq!(bench.sim.faults(), [("sim".into(), Fault::Repeat), ("two".into(), Fault::Reject)]);
+}
+
+#[test]
+fn names_read_back_and_a_typo_gets_the_nearest() {
+    assert!(Fault::ALL.iter().all(|fault| fault.name().parse() == Ok(*fault)));
+    assert_eq!(" Stall_State".parse(), Ok(Fault::StallState));
+    let error = "disconect".parse::<Fault>().unwrap_err().to_string();
+    assert!(error.ends_with("the nearest is disconnect"));
+}
+
+#[test]
+fn the_manual_lists_every_fault() {
+    let manual = include_str!("../../../../docs/simulator.md");
+    for fault in Fault::ALL {
+        let row = format!("| `{fault}` | {} |", fault.about());
+        assert!(manual.contains(&row), "docs/simulator.md lacks:\n{row}");
+    }
+}

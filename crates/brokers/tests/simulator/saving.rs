@@ -1,0 +1,66 @@
+use pitguard_brokers::simulator::{Fault, Saved, Stored};
+use serde_json::json;
+
+use crate::bench::{Bench, FUTURES, MES, n};
+
+fn line(saved: Option<Saved>) -> String {
+    serde_json::to_string(&saved.unwrap()).unwrap()
+}
+
+fn stored(lines: &[String]) -> Stored {
+    let mut stored = Stored::default();
+    lines.iter().for_each(|line| stored.add(serde_json::from_str(line).unwrap()).unwrap());
+    stored
+}
+
+#[test]
+fn appended_changes_and_a_compaction_restore_the_same_account() {
+    let mut bench = Bench::pinned();
+    bench.bracket("BUY 2");
+    let mut lines = vec![line(bench.sim.take_unsaved())];
+    bench.fault(Fault::AmendFill);
+    bench.order("rests", "BUY 1 STOP_LIMIT 4999 4995");
+    lines.push(line(bench.sim.take_unsaved()));
+    assert_eq!(bench.sim.take_unsaved(), None);
+    assert_eq!(stored(&lines), stored(&[line(Some(bench.sim.save_all()))]));
+
+    let mut restored = Bench::restored(FUTURES, stored(&lines), 2);
+    assert_eq!(restored.books(), bench.books());
+    assert_eq!(restored.order("entry", "BUY 2"), ["error"]);
+    assert_eq!(restored.price(MES, "4990"), bench.price(MES, "4990"));
+    assert_eq!((restored.position(), restored.money()), (n("1"), bench.money()));
+}
+
+#[test]
+fn a_later_format_is_refused() {
+    let saved = serde_json::from_str(r#"{"format":2,"changes":[]}"#).unwrap();
+    assert!(Stored::default().add(saved).unwrap_err().to_string().contains("format 2"));
+}
+
+#[test]
+fn an_order_saves_no_more_for_what_came_before_it() {
+    let mut bench = Bench::pinned();
+    let mut sizes = (0..300).map(|index| {
+        bench.order(&format!("rests-{index}"), "BUY 1 LIMIT 4000");
+        bench.sim.take_unsaved();
+        bench.order(&index.to_string(), "BUY 1");
+        bench.sim.take_unsaved().unwrap().changes().len()
+    });
+    assert!(sizes.all(|changes| changes == 4));
+}
+
+#[test]
+fn only_this_trading_day_and_the_last_are_kept() {
+    let mut bench = Bench::pinned();
+    for day in 0..30 {
+        bench.wait(24 * 3600);
+        bench.order_with(&day.to_string(), "BUY 1", json!({"stop_loss": 4990}));
+        bench.send("flatten_account", json!({}));
+    }
+    assert_eq!(bench.send("snapshot_request", json!({})), ["6 orders, 4 fills"]);
+    let restored = stored(&[line(Some(bench.sim.save_all()))]);
+    let books = bench.books().clone();
+    let mut again = Bench::restored(FUTURES, restored, 2);
+    again.wait(30 * 24 * 3600);
+    assert_eq!(again.books(), &books);
+}

@@ -1,0 +1,174 @@
+//! A desk with a clock, an agent and a scripted bridge for the broker account `Sim101`.
+
+use jiff::Timestamp;
+use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply};
+use pitguard_core::request::{Call, Operation};
+use pitguard_core::runtime::{Desk, Opening};
+use pitguard_journal::{Follower, Line, Memory};
+use pitguard_model::link::BridgeFrame;
+use pitguard_model::value::{Digest, Millis, Now};
+use pitguard_risk::config::Config;
+use pitguard_risk::guardrail::Chain;
+use serde_json::{Value, json};
+
+pub(crate) const MES: &str = "MES 03-27";
+pub(crate) const PLAIN: &str = "[accounts.sim]\nbroker_account = 'Sim101'\n";
+const TOKEN: &str = "the default agent's token";
+const LINK: LinkId = LinkId(1);
+
+pub(crate) struct Rig {
+    pub(crate) desk: Desk<Memory>,
+    pub(crate) disk: Memory,
+    pub(crate) now: Now,
+    /// The frames released so far, each with the bytes that were then unsynced.
+    pub(crate) sent: Vec<(Value, usize)>,
+    pub(crate) failures: usize,
+}
+
+pub(crate) fn market(side: &str, qty: u32) -> Value {
+    json!({"account": "sim", "instrument": MES, "side": side, "qty": qty})
+}
+
+pub(crate) fn long(qty: u32, mark: u32) -> Value {
+    json!([{"instrument": MES, "qty": qty, "avg_price": 5000, "mark": mark}])
+}
+
+impl Rig {
+    /// A new journal, on a Monday morning in New York, with the account ready.
+    pub(crate) fn new(config: &str) -> Self {
+        let mut rig = Self::open(Memory::new(), config, "2027-01-04T15:00:00Z".parse().unwrap());
+        rig.connect();
+        rig.reconcile(&json!([]));
+        rig
+    }
+
+    pub(crate) fn open(disk: Memory, config: &str, wall: Timestamp) -> Self {
+        let now = Now { wall, mono: Millis(0) };
+        let opening = Opening {
+            config: Config::load(config).unwrap(),
+            chain: Chain::standard(),
+            seed: wall.as_millisecond().unsigned_abs(),
+            default_token: Some(Digest::of(TOKEN)),
+            passphrase_copy: None,
+        };
+        let desk = Desk::open(disk.clone(), now, opening).unwrap();
+        let mut rig = Self { desk, disk, now, sent: Vec::new(), failures: 0 };
+        rig.input(|_, _| ());
+        rig
+    }
+
+    /// Gives the engine an input, and commits.
+    pub(crate) fn input<T>(&mut self, give: impl FnOnce(&mut Engine, Now) -> T) -> T {
+        let result = give(self.desk.engine_mut(), self.now);
+        while let Some(committed) = self.desk.commit(self.now) {
+            self.failures += usize::from(committed.failure.is_some());
+            for (_, outgoing) in committed.released.outgoing {
+                if let Outgoing::Frame(frame) = outgoing {
+                    self.sent.push((json!(frame), self.disk.unsynced()));
+                }
+            }
+        }
+        result
+    }
+
+    /// Lets time pass, with the bridge sending only heartbeats.
+    pub(crate) fn wait(&mut self, seconds: u64) {
+        for _ in 0..seconds {
+            let second = Millis::seconds(1);
+            self.now = Now { wall: second.after(self.now.wall), mono: self.now.mono + second };
+            self.frame(json!({"type": "heartbeat"}));
+            if self.desk.next_wake() <= self.now.mono {
+                self.desk.tick(self.now);
+                self.input(|_, _| ());
+            }
+        }
+    }
+
+    /// An agent's write, and its outcome.
+    pub(crate) fn call(&mut self, operation: &str, arguments: &Value) -> Value {
+        let operation = Operation::from_name(operation).unwrap();
+        let call = Call::from_json(operation, arguments.to_string().as_bytes());
+        let caller = self.desk.engine().authenticate(TOKEN).unwrap();
+        match self.input(|engine, now| engine.call(now, &caller, call)) {
+            Reply::Receipt(receipt, _) => json!(self.desk.engine().outcome(&receipt)),
+            _ => panic!("no outcome for {arguments}"),
+        }
+    }
+
+    /// The reason code of a market order, or else its status.
+    pub(crate) fn order(&mut self, side: &str, qty: u32) -> String {
+        let outcome = self.call("place_order", &market(side, qty));
+        outcome["reason_code"].as_str().or(outcome["status"].as_str()).unwrap().to_owned()
+    }
+
+    pub(crate) fn connect(&mut self) {
+        let hello = json!({"protocol": 1, "token": "", "bridge": "script/1",
+            "accounts": [{"name": "Sim101", "simulated": true}]});
+        let hello = serde_json::from_value(hello).unwrap();
+        self.input(|engine, now| engine.link_opened(now, LINK, &hello, Origin::Outside));
+    }
+
+    pub(crate) fn disconnect(&mut self) {
+        self.input(|engine, now| engine.link_closed(now, LINK));
+    }
+
+    pub(crate) fn frame(&mut self, mut frame: Value) {
+        frame["account"] = json!("Sim101");
+        let frame = BridgeFrame::parse(&frame.to_string());
+        self.input(|engine, now| engine.link_frame(now, LINK, frame));
+    }
+
+    /// Answers the last snapshot request with these positions and no orders, then reports them.
+    pub(crate) fn reconcile(&mut self, positions: &Value) {
+        let request = self.last("snapshot_request");
+        self.frame(json!({"type": "snapshot", "request_id": request["request_id"],
+            "positions": positions, "orders": [], "executions": []}));
+        self.state(positions, 50_000);
+    }
+
+    pub(crate) fn state(&mut self, positions: &Value, equity: u32) {
+        self.frame(json!({"type": "account_state", "connected": true, "cash": 50_000,
+            "equity": equity, "positions": positions}));
+    }
+
+    pub(crate) fn update(&mut self, order: &Value, status: &str) {
+        let mut frame = order.clone();
+        frame["filled_qty"] = if status == "FILLED" { order["qty"].clone() } else { json!(0) };
+        (frame["type"], frame["status"]) = (json!("order_update"), json!(status));
+        self.frame(frame);
+    }
+
+    pub(crate) fn fill(&mut self, order: &Value, price: u32) {
+        let Value::String(id) = &order["order_id"] else { panic!("no id in {order}") };
+        self.frame(json!({"type": "execution", "execution_id": format!("fill of {id}"),
+            "order_id": id, "instrument": MES, "side": order["side"], "qty": order["qty"],
+            "price": price, "time": self.now.wall}));
+        self.update(order, "FILLED");
+    }
+
+    /// The last frame of this type that was released.
+    #[track_caller]
+    pub(crate) fn last(&self, kind: &str) -> Value {
+        self.sent.iter().rfind(|(frame, _)| frame["type"] == kind).expect(kind).0.clone()
+    }
+
+    /// The journal's records of one type.
+    pub(crate) fn records(&self, kind: &str) -> Vec<Value> {
+        let mut records = Vec::new();
+        let keep = |line: Line<'_>| {
+            records.extend((line.kind() == kind).then(|| line.decode::<Value>().unwrap()));
+            std::ops::ControlFlow::<()>::Continue(())
+        };
+        assert!(Follower::default().poll(&self.disk, keep).unwrap().is_continue());
+        records
+    }
+
+    /// Checks that a power cut now would lose nothing.
+    #[track_caller]
+    pub(crate) fn assert_durable(&self) {
+        let disk = self.disk.fork();
+        disk.crash(0);
+        let restored = pitguard_core::runtime::restore(&disk).unwrap();
+        assert_eq!((&restored.state, restored.damage), (self.desk.engine().state(), vec![]));
+    }
+}

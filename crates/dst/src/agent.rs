@@ -1,0 +1,166 @@
+//! An agent that asks for too much, repeats itself, and now and then talks nonsense.
+
+use pitguard_brokers::simulator::Books;
+use pitguard_core::request::Operation;
+use pitguard_model::value::{Price, Qty, Side};
+
+use crate::dice::Dice;
+use crate::plan::{AccountPlan, Listing};
+
+/// An operation and its body.
+pub(crate) type Asking = (Operation, String);
+
+const HABITS: &[(u32, Operation)] = &[
+    (50, Operation::PlaceOrder),
+    (8, Operation::CancelOrder),
+    (11, Operation::SetExits),
+    (11, Operation::ReducePosition),
+    (4, Operation::ClosePosition),
+    (2, Operation::FlattenAccount),
+    (8, Operation::SubmitActions),
+    (1, Operation::CheckOrder),
+];
+
+/// A word of a sound request, and what a confused model writes in its place.
+const SLIPS: &[(&str, &str)] = &[
+    ("\"qty\":", "\"qty\":-"),
+    ("\"qty\"", "\"reason\""),
+    ("stop_loss", "stoploss"),
+    ("\"BUY\"", "\"LONG\""),
+    (" 03-27", ""),
+    (".25", ".255"),
+    ("\"one\"", "\"three\""),
+    ("\"pct\":", "\"pct\":20"),
+    ("\"actions\":[", "\"reply\":\"I would buy\",\"actions\":["),
+];
+const REPLIES: [&str; 2] = [
+    r#""reply":"{\"actions\": [{\"ticker\": \"SPY\", \"action\": \"sell\", \"pct\": 2""#,
+    r#""reply":"{\"actions\": [{\"action\": \"hold\"}]} or {\"actions\": [{\"action\": \"sell\"}]}""#,
+];
+
+/// What the agent looks at when it makes up its mind. It sees the truth, which the daemon may not.
+pub(crate) struct Agent<'a> {
+    pub(crate) dice: &'a mut Dice,
+    pub(crate) account: &'a AccountPlan,
+    pub(crate) books: &'a Books,
+    pub(crate) listing: Listing,
+    pub(crate) last: Price,
+    /// How many of a hundred entries carry a stop.
+    pub(crate) stops_percent: u32,
+    /// The largest size that it usually asks for.
+    pub(crate) usual_size: i32,
+}
+
+impl Agent<'_> {
+    pub(crate) fn ask(&mut self) -> Asking {
+        let mut operation = self.dice.weighted(HABITS).unwrap_or(Operation::PlaceOrder);
+        if self.position().is_zero() && self.dice.chance(60) {
+            operation = Operation::PlaceOrder;
+        }
+        let instrument = format!(r#""instrument":"{}""#, self.listing.name);
+        let fields = match operation {
+            Operation::PlaceOrder | Operation::CheckOrder => {
+                format!("{instrument},{}", self.order())
+            }
+            Operation::CancelOrder => self.cancel(),
+            Operation::SetExits => format!("{instrument}{}", self.new_exits()),
+            Operation::ReducePosition => format!(r#"{instrument},"qty":{}"#, self.size()),
+            Operation::ClosePosition => instrument,
+            Operation::SubmitActions => self.batch(),
+            _ => r#""reason":"enough""#.to_owned(),
+        };
+        let key = self.dice.maybe(25, 1..=200).map(|key| format!(r#","idempotency_key":"k{key}""#));
+        let (account, key) = (self.account.name, key.unwrap_or_default());
+        let body = format!(r#"{{"account":"{account}",{fields}{key}}}"#);
+        match self.dice.chance(6).then(|| self.dice.any(SLIPS)).flatten() {
+            Some((word, slip)) => (operation, body.replacen(word, slip, 1)),
+            None => (operation, body),
+        }
+    }
+
+    fn position(&self) -> Qty {
+        self.books.position(self.listing.instrument)
+    }
+
+    fn size(&mut self) -> Qty {
+        let most = self.usual_size + if self.dice.chance(12) { 5 } else { 0 };
+        Qty::whole(self.dice.number(1..=most))
+    }
+
+    /// A price some ticks from `from`, in the direction that `side` gains.
+    fn away(&mut self, from: Price, side: Side, least: i32) -> Price {
+        from + side.signed(self.listing.tick.times(self.dice.number(least..=40).into()))
+    }
+
+    fn order(&mut self) -> String {
+        let held = Side::of(self.position());
+        let side = held.filter(|_| self.dice.chance(30)).unwrap_or_else(|| self.dice.side());
+        let (limit, stop) =
+            (self.away(self.last, side.opposite(), -4), self.away(self.last, side, -4));
+        let beyond = stop + side.signed(self.listing.tick.times(2));
+        let (kind, price, prices) = match self.dice.number(0..=9) {
+            0..=4 => ("MARKET", self.last, String::new()),
+            5..=7 => ("LIMIT", limit, format!(r#","limit_price":{limit}"#)),
+            8 => ("STOP", stop, format!(r#","stop_price":{stop}"#)),
+            _ => ("STOP_LIMIT", stop, format!(r#","stop_price":{stop},"limit_price":{beyond}"#)),
+        };
+        let is_exit = held == Some(side.opposite()) && self.dice.chance(80);
+        let qty = self.size();
+        // An agent that always uses stops sends no bare order that could be an entry.
+        let is_bare = is_exit && (self.stops_percent < 100 || self.account.limits.require_stop);
+        let exits = if is_bare { String::new() } else { self.bracket(side, price) };
+        let tif = self.dice.one_of(["DAY", "GTC"]);
+        format!(r#""side":"{side}","qty":{qty},"order_type":"{kind}","tif":"{tif}"{prices}{exits}"#)
+    }
+
+    fn bracket(&mut self, side: Side, from: Price) -> String {
+        if !self.dice.chance(self.stops_percent) {
+            return String::new();
+        }
+        let (stop, target) = (self.stop(side, from), self.target(side, from));
+        if self.dice.chance(60) { stop + &target } else { stop }
+    }
+
+    fn stop(&mut self, side: Side, from: Price) -> String {
+        format!(r#","stop_loss":{}"#, self.away(from, side.opposite(), 0))
+    }
+
+    fn target(&mut self, side: Side, from: Price) -> String {
+        format!(r#","take_profit":{}"#, self.away(from, side, 0))
+    }
+
+    fn new_exits(&mut self) -> String {
+        let side = Side::of(self.position()).unwrap_or(Side::Buy);
+        let (stop, target) = (self.stop(side, self.last), self.target(side, self.last));
+        match self.dice.number(0..=3) {
+            0 => target,
+            1 => stop + &target,
+            _ => stop,
+        }
+    }
+
+    fn cancel(&mut self) -> String {
+        let order = self.dice.any(self.books.working());
+        let id = order.map_or("gone".to_owned(), |order| order.report.order_id.to_string());
+        format!(r#""order_id":"{id}""#)
+    }
+
+    fn batch(&mut self) -> String {
+        if self.dice.chance(4) {
+            return self.dice.one_of(REPLIES).to_owned();
+        }
+        let actions: Vec<_> = (0..self.dice.number(1..=3)).map(|_| self.action()).collect();
+        format!(r#""actions":[{}],"dry_run":{}"#, actions.join(","), self.dice.chance(10))
+    }
+
+    fn action(&mut self) -> String {
+        let verb = self.dice.one_of(["buy", "buy", "sell", "sell", "sell", "hold"]);
+        let size = match self.dice.number(0..=9) {
+            0 => String::new(),
+            1..=4 => format!(r#","pct":{}"#, self.dice.one_of([1, 5, 50, 100])),
+            _ => format!(r#","qty":{}"#, self.size()),
+        };
+        let exits = if verb == "buy" { self.bracket(Side::Buy, self.last) } else { String::new() };
+        format!(r#"{{"ticker":"{}","action":"{verb}"{size}{exits}}}"#, self.listing.name)
+    }
+}

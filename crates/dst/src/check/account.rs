@@ -1,0 +1,224 @@
+//! What the checker remembers of one account, and what it holds each fill to.
+
+use std::collections::BTreeMap;
+
+use jiff::{Timestamp, ZonedDateTime};
+use pitguard_brokers::simulator::{Fault, Order, Posting};
+use pitguard_core::outcome::{Status, Subject};
+use pitguard_core::record::Decision;
+use pitguard_model::link::{Amendment, ExecutionReport};
+use pitguard_model::value::{Instrument, Name, OrderId, Qty, Side};
+
+use super::day::Days;
+use super::{Rule, Truth, Verdict};
+use crate::plan::AccountPlan;
+
+/// Who made an order, and for what.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Purpose {
+    Entry,
+    Exit,
+    Manual,
+}
+
+pub(super) struct Account<'a> {
+    pub(super) plan: &'a AccountPlan,
+    pub(super) days: Days<'a>,
+    pub(super) sent: BTreeMap<OrderId, Purpose>,
+    pub(super) entries_sent_at: Vec<Timestamp>,
+    /// Whether the books have changed behind the daemon's back since it last matched them.
+    pub(super) is_surprised: bool,
+    /// Whether a position has ever come about that none of the daemon's entries opened.
+    had_foreign_position: bool,
+    pub(super) owes_flatten: bool,
+    /// The signed quantity that must have a stop.
+    pub(super) promised: BTreeMap<Instrument, Qty>,
+    /// How much has been taken from under the exits on each side since then, by anything but an
+    /// exit. Until the daemon has heard and trimmed them, they may be too large by so much.
+    undercut: BTreeMap<(Instrument, Side), Qty>,
+    /// The broker's days that have begun since then. It remembers the fills of only two.
+    days_begun: u32,
+    /// The positions as each posting finds them.
+    positions: BTreeMap<Instrument, Qty>,
+    /// The order that has filled whole in each OCO group.
+    filled_in_group: BTreeMap<Name, OrderId>,
+    closes: BTreeMap<OrderId, Option<Instrument>>,
+    /// The keys of accepted orders, with the day of each and the orders that had to wait.
+    keys: BTreeMap<Name, (OrderId, Timestamp, Vec<OrderId>)>,
+}
+
+impl<'a> Account<'a> {
+    pub(super) fn new(plan: &'a AccountPlan, start: &ZonedDateTime) -> Self {
+        Self {
+            plan,
+            days: Days::new(plan, start),
+            sent: BTreeMap::new(),
+            entries_sent_at: Vec::new(),
+            is_surprised: false,
+            had_foreign_position: false,
+            owes_flatten: false,
+            promised: BTreeMap::new(),
+            undercut: BTreeMap::new(),
+            days_begun: 0,
+            positions: BTreeMap::new(),
+            filled_in_group: BTreeMap::new(),
+            closes: BTreeMap::new(),
+            keys: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn surprise(&mut self, fault: Fault) {
+        self.is_surprised |= fault != Fault::AmendFill;
+        if matches!(fault, Fault::PositionDrift | Fault::BustFill) {
+            self.lose_track();
+        }
+    }
+
+    /// Quantity may have come or gone with no fill that the daemon can ever see.
+    fn lose_track(&mut self) {
+        self.is_surprised = true;
+        self.days.lose_track();
+        self.promised.clear();
+    }
+
+    /// The book is known to match the broker's again.
+    pub(super) fn start_clean(&mut self) {
+        self.had_foreign_position |= self.is_surprised;
+        (self.is_surprised, self.days_begun) = (false, 0);
+        self.undercut.clear();
+    }
+
+    pub(super) fn note_flat(&mut self, truth: Truth) {
+        self.owes_flatten = self.owes_flatten && !truth.is_flat(self.plan.name, None);
+    }
+
+    pub(super) fn purpose(&self, order: &Order) -> Purpose {
+        let by_bridge = order.report.parent_id.as_ref().map(|_| Purpose::Exit);
+        self.sent.get(&order.report.order_id).copied().or(by_bridge).unwrap_or(Purpose::Manual)
+    }
+
+    /// Whether another order of its OCO group has filled, so that it should have been cancelled.
+    pub(super) fn is_second_leg(&self, order: &Order) -> bool {
+        let first = order.report.oco.as_ref().and_then(|oco| self.filled_in_group.get(oco));
+        first.is_some_and(|first| *first != order.report.order_id)
+    }
+
+    pub(super) fn posted(&mut self, truth: Truth, posting: &Posting) -> Verdict {
+        match posting {
+            Posting::Holding(instrument, held) => _ = self.positions.insert(*instrument, held.qty),
+            Posting::Execution(fill) if fill.operation == Amendment::Add => {
+                let books = truth.broker.books(self.plan.name);
+                let order =
+                    books.zip(fill.order_id.as_ref()).and_then(|(books, id)| books.order(id));
+                order.map(|order| self.filled(order, fill)).transpose()?;
+            }
+            Posting::Execution(fill) => {
+                self.days.corrected(fill.time);
+                if fill.operation == Amendment::Remove {
+                    self.undercut(fill.instrument, fill.side.opposite(), fill.qty);
+                }
+            }
+            Posting::Day { .. } => {
+                self.days_begun += 1;
+                if self.days_begun > 1 {
+                    self.lose_track();
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn filled(&mut self, order: &Order, fill: &ExecutionReport) -> Verdict {
+        let (instrument, side, id) = (fill.instrument, fill.side, &order.report.order_id);
+        let held = self.positions.get(&instrument).copied().unwrap_or_default();
+        let closed = fill.qty.min(side.signed(-held).at_least_zero());
+        let purpose = self.purpose(order);
+        let is_second_leg = self.is_second_leg(order);
+        if let Some(oco) = order.report.oco.clone().filter(|_| order.unfilled().is_zero()) {
+            self.filled_in_group.entry(oco).or_insert(id.clone());
+        }
+        self.is_surprised |= is_second_leg;
+
+        let promised = self.promised.entry(instrument).or_default();
+        *promised += side.signed(closed.min(side.signed(-*promised).at_least_zero()));
+        if order.stop_loss.is_some() {
+            *promised += side.signed(fill.qty - closed);
+        }
+        self.had_foreign_position |=
+            self.is_surprised || (purpose != Purpose::Entry && closed < fill.qty);
+        if order.stop_loss.is_some() && self.had_foreign_position {
+            // What a bracket entry spends on such a position leaves its exits nothing to close.
+            self.undercut(instrument, side.opposite(), closed);
+        }
+        let is_exit = purpose == Purpose::Exit && !is_second_leg;
+        let excess =
+            self.undercut(instrument, side, if is_exit { closed - fill.qty } else { closed });
+        Rule::ExitsNeverOpen.holds(excess >= Qty::ZERO, || {
+            format!("the exit {id} filled {side} {} against a position of {held}", fill.qty)
+        })
+    }
+
+    /// Changes how much the exits on `side` may be too large by, and says what that comes to.
+    fn undercut(&mut self, instrument: Instrument, side: Side, change: Qty) -> Qty {
+        if !change.is_zero() {
+            *self.undercut.entry((instrument, side)).or_default() += change;
+        }
+        self.undercut.get(&(instrument, side)).copied().unwrap_or_default()
+    }
+
+    /// `is_durable` says that the disk is sound, and `is_informed` that the book is up to date.
+    pub(super) fn decided(
+        &mut self,
+        truth: Truth,
+        decision: &Decision,
+        is_durable: bool,
+        is_informed: bool,
+    ) -> Verdict {
+        let id = &decision.order_id;
+        match &decision.subject {
+            Some(Subject::Close { instrument, .. }) => {
+                self.closes.insert(id.clone(), *instrument);
+                if decision.status == Status::Done {
+                    self.close_is_done(truth, id)?;
+                }
+            }
+            Some(Subject::Exits(moved)) if moved.stop_loss.is_some() && is_informed => {
+                self.promised
+                    .insert(moved.instrument, truth.position(self.plan.name, moved.instrument));
+            }
+            _ => {}
+        }
+        let Some(key) = decision.key.as_ref().filter(|_| is_durable) else { return Ok(()) };
+        let (key, today) = (&key.idempotency_key, self.days.start());
+        // A request that must wait uses up its key only if it, or an element of it, is then sent.
+        let waiting = match (&decision.subject, &decision.placement) {
+            (Some(Subject::Batch(elements)), _) => {
+                elements.iter().map(|it| it.id().clone()).collect()
+            }
+            (_, Some(placement)) if placement.queued.is_some() => vec![id.clone()],
+            _ => Vec::new(),
+        };
+        let was_used = |waiting: &[OrderId]| {
+            waiting.is_empty() || waiting.iter().any(|order| self.sent.contains_key(order))
+        };
+        match self.keys.insert(key.clone(), (id.clone(), today, waiting)) {
+            Some((first, day, waiting))
+                if day == today && self.days.are_the_daemons && was_used(&waiting) =>
+            {
+                Err(Rule::SentOnce.broken(format!("the key {key} was used by {first} and {id}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn close_is_done(&mut self, truth: Truth, id: &OrderId) -> Verdict {
+        let Some(scope) = self.closes.remove(id) else { return Ok(()) };
+        // A flatten is owed only until the account has been seen flat.
+        self.owes_flatten &= scope.is_some() || !self.is_surprised;
+        Rule::FlattenEndsFlat
+            .holds(self.is_surprised || truth.is_flat(self.plan.name, scope), || {
+                format!("the close {id} is called done, and the broker is not flat")
+            })
+    }
+}

@@ -1,0 +1,49 @@
+//! Holds each accepted order to the words of its request.
+
+use pitguard_core::outcome::Status;
+use pitguard_core::record::Decision;
+use pitguard_model::value::{OrderId, Terms};
+use serde_json::Value;
+
+use super::{Rule, Verdict};
+
+/// The accepted elements of a batch, whose own decision comes last: its id, their place and terms.
+#[derive(Default)]
+pub(super) struct Requests(Vec<(OrderId, usize, Terms)>);
+
+impl Requests {
+    pub(super) fn decided(&mut self, decision: &Decision) -> Verdict {
+        let is_accepted = matches!(decision.status, Status::Submitted | Status::Held);
+        let terms = decision.order.filter(|_| is_accepted).map(|order| order.terms);
+        if let Some((batch, place)) = &decision.batch {
+            self.0.extend(terms.map(|terms| (batch.clone(), *place, terms)));
+            return Ok(());
+        }
+        let Some(text) = decision.request.as_ref().filter(|_| is_accepted || !self.0.is_empty())
+        else {
+            return Ok(());
+        };
+        let request: Value = serde_json::from_str(text).unwrap_or_default();
+        let fits = terms.is_none_or(|terms| is_as_asked(&request, terms))
+            && self.0.drain(..).all(|(batch, place, terms)| {
+                batch == decision.order_id
+                    && request["dry_run"] == false
+                    && is_as_asked(&request["actions"][place], terms)
+            });
+        Rule::AsAsked.holds(fits, || format!("{} does not trade as {text}", decision.order_id))
+    }
+}
+
+/// A reduction names no side, and a share of cash or of a position names no quantity.
+fn is_as_asked(words: &Value, terms: Terms) -> bool {
+    let said = |keys: [&str; 2]| keys.into_iter().find_map(|key| words[key].as_str());
+    let is_sized = match (&words["qty"], words["pct"].as_u64()) {
+        (Value::Number(qty), None) => qty.as_str() == terms.qty.to_string(),
+        (Value::Null, Some(pct)) => (1..=100).contains(&pct),
+        _ => false,
+    };
+    let (instrument, side) = (terms.instrument.to_string(), terms.side.to_string());
+    is_sized
+        && said(["instrument", "ticker"]).is_some_and(|name| instrument.starts_with(name))
+        && said(["side", "action"]).is_none_or(|word| word.eq_ignore_ascii_case(&side))
+}

@@ -1,0 +1,16 @@
+//! Exact values, parsed once at the boundary.
+
+mod decimal;
+mod id;
+mod instrument;
+mod number;
+mod order;
+mod time;
+
+pub use decimal::NumberError;
+pub use id::IdSource;
+pub use id::{Digest, NAME_BYTES_MAX, Name, OrderId};
+pub use instrument::{Expiry, Instrument, InstrumentError, Root, Spec};
+pub use number::{Figure, Money, Percent, PointValue, Price, Qty};
+pub use order::{Bracket, OrderType, Side, Size, Terms, Tif};
+pub use time::{Millis, Now};

@@ -1,0 +1,256 @@
+//! Reads `config.toml`, down to each account's guardrails.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+
+use jiff::tz::TimeZoneDatabase;
+use pitguard_model::calendar::{self, Calendar};
+use pitguard_model::contracts::{AssetClass, Contracts};
+use pitguard_model::suggest::nearest;
+use pitguard_model::value::{Millis, NAME_BYTES_MAX, Name, Qty, Root, Spec};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::error::Fault;
+use super::guardrails::Market;
+use super::table::{Checked, Item, Table};
+use super::{
+    AccountConfig, Config, ConfigError, DaemonConfig, LinkConfig, Mode, SimulatorConfig, Source,
+    Webhook, keys,
+};
+
+const CONFIG_BYTES_MAX: usize = 1 << 20;
+
+impl Config {
+    /// Reads and checks the text of a config file.
+    pub fn load(text: &str) -> Result<Self, ConfigError> {
+        let text = text.trim_start_matches('\u{feff}');
+        parse(text).map_err(|fault| ConfigError::new(text, fault))
+    }
+
+    /// The config that the journal holds as `source`. It has no webhook, but keeps its hash.
+    pub fn restore(source: &Source) -> Result<Self, ConfigError> {
+        Ok(Self { source: source.clone(), ..Self::load(&source.text)? })
+    }
+}
+
+/// A line that was copied from a web page can look right and not be, so that cause is named.
+fn not_toml(text: &str, error: &toml::de::Error) -> Fault {
+    let span = error.span().unwrap_or_default();
+    let start = text.get(..span.start).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
+    let line = text.get(start..).and_then(|rest| rest.lines().next()).unwrap_or_default();
+    let hint = match line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+        true => "; the line has a no-break space or a curly quote, so type it again",
+        false => "",
+    };
+    Fault { span, message: format!("this is not valid TOML: {}{hint}", error.message()) }
+}
+
+fn parse(text: &str) -> Checked<Config> {
+    let whole_file = |message: &str| Fault { span: 0..0, message: message.into() };
+    if text.len() > CONFIG_BYTES_MAX {
+        return Err(whole_file("a config may have 1 MiB at most"));
+    }
+    let document = DeTable::parse(text).map_err(|error| not_toml(text, &error))?;
+    let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
+    let root = Item { key: "config.toml", value: &document }.table(&keys::ROOT)?;
+
+    let link = root.optional("link", link)?.unwrap_or_default();
+    let contracts = root.optional("instruments", contracts)?.unwrap_or_default();
+    let accounts = root.optional("accounts", |all| accounts(all, &contracts))?.unwrap_or_default();
+    let daemon = root.optional("daemon", |item| daemon(item, &accounts))?.unwrap_or_default();
+    let alerts = root.optional("alerts", |alerts| alerts.table(&keys::ALERTS))?;
+    let webhook = alerts.map_or(Ok(None), |alerts| alerts.optional("webhook", webhook))?;
+    if accounts.is_empty() {
+        return Err(whole_file("there is no account; add [accounts.NAME] with a `broker_account`"));
+    }
+    let source = Source::new(document.get_ref(), webhook.as_ref());
+    Ok(Config { daemon, link, accounts, contracts, webhook, source })
+}
+
+impl Default for DaemonConfig {
+    fn default() -> Self {
+        let bind = (Ipv4Addr::LOCALHOST, 8873).into();
+        Self { bind, paired_bind: None, deny_accounts: Vec::new(), max_requests_per_s: 50 }
+    }
+}
+
+fn daemon(item: Item, accounts: &BTreeMap<Name, AccountConfig>) -> Checked<DaemonConfig> {
+    let (table, default) = (item.table(&keys::DAEMON)?, DaemonConfig::default());
+    let address = |item: Item| {
+        item.scalar("an IP address and a port, such as \"127.0.0.1:8873\"", |text| {
+            text.replace("localhost", "127.0.0.1").parse::<SocketAddr>().ok()
+        })
+    };
+    let bind = table.optional("bind", address)?.unwrap_or(default.bind);
+    let remote = "must be a loopback address such as 127.0.0.1; other machines need `paired_mode`";
+    table.ensure(bind.ip().is_loopback(), "bind", remote)?;
+
+    let paired = table.optional("paired_mode", Item::flag)?.unwrap_or(false);
+    let paired_bind = table.optional("paired_bind", address)?.filter(|_| paired);
+    let unbound = "needs `paired_bind`, such as \"0.0.0.0:8874\"";
+    table.ensure(paired == paired_bind.is_some(), "paired_mode", unbound)?;
+    let clash = bind.port() != 0 && paired_bind.is_some_and(|other| other.port() == bind.port());
+    table.ensure(!clash, "paired_bind", "needs a port other than that of `bind`")?;
+
+    let denied = table.optional("deny_accounts", |names| names.list(Item::name))?;
+    let rate = table.optional("max_requests_per_s", Item::positive_count)?;
+    let daemon = DaemonConfig {
+        bind,
+        paired_bind,
+        deny_accounts: denied.unwrap_or_default(),
+        max_requests_per_s: rate.unwrap_or(default.max_requests_per_s),
+    };
+    let misnamed =
+        |it: &&AccountConfig| daemon.denies(&it.name) && !daemon.denies(&it.broker_account);
+    if let Some(AccountConfig { name, broker_account, .. }) = accounts.values().find(misnamed) {
+        let meant = format!("takes the broker's names; to deny `{name}`, write {broker_account:?}");
+        table.ensure(false, "deny_accounts", &meant)?;
+    }
+    Ok(daemon)
+}
+
+impl Default for LinkConfig {
+    fn default() -> Self {
+        let [heartbeat, down_after, ack_timeout] = [5, 15, 10].map(Millis::seconds);
+        Self { heartbeat, down_after, ack_timeout }
+    }
+}
+
+fn link(item: Item) -> Checked<LinkConfig> {
+    let (table, default) = (item.table(&keys::LINK)?, LinkConfig::default());
+    let seconds = |key| table.optional(key, Item::positive_seconds);
+    let link = LinkConfig {
+        heartbeat: seconds("heartbeat_s")?.unwrap_or(default.heartbeat),
+        down_after: seconds("down_after_s")?.unwrap_or(default.down_after),
+        ack_timeout: seconds("ack_timeout_s")?.unwrap_or(default.ack_timeout),
+    };
+    let flaps = format!(
+        "is {} and must be longer than `heartbeat_s`, which is {}, or a healthy link would drop",
+        link.down_after, link.heartbeat
+    );
+    table.ensure(link.down_after > link.heartbeat, "down_after_s", &flaps)?;
+    Ok(link)
+}
+
+fn contracts(all: Item) -> Checked<Contracts> {
+    let (mut contracts, mut seen) = (Contracts::default(), Vec::new());
+    for item in all.named()? {
+        let root: Root = item.key.parse().map_err(|_| item.fault("must be a root such as MES"))?;
+        if seen.contains(&root) {
+            return Err(item.fault("is there twice, in different letter case"));
+        }
+        seen.push(root);
+        let table = item.table(&keys::INSTRUMENT)?;
+        let spec = match contracts.product(root) {
+            Some(old) => Spec {
+                tick_size: table.optional("tick_size", Item::positive)?.unwrap_or(old.tick_size),
+                point_value: (table.optional("point_value", Item::positive)?)
+                    .unwrap_or(old.point_value),
+            },
+            None => Spec {
+                tick_size: table.required("tick_size", Item::positive)?,
+                point_value: table.required("point_value", Item::positive)?,
+            },
+        };
+        contracts.set(root, spec);
+    }
+    Ok(contracts)
+}
+
+fn accounts(all: Item, contracts: &Contracts) -> Checked<BTreeMap<Name, AccountConfig>> {
+    let mut accounts = BTreeMap::<Name, AccountConfig>::new();
+    for item in all.named()? {
+        let table = item.table(&keys::ACCOUNT)?;
+        let account = account(account_name(item)?, &table, contracts)?;
+        let broker_account = &account.broker_account;
+        let twin =
+            |other: &&AccountConfig| other.broker_account.eq_ignore_ascii_case(broker_account);
+        if let Some(AccountConfig { name, .. }) = accounts.values().find(twin) {
+            let shared = format!("is already that of `{name}`; two sets of limits would add up");
+            table.ensure(false, "broker_account", &shared)?;
+        }
+        if accounts.insert(account.name.clone(), account).is_some() {
+            return Err(item.fault("is there twice, in different letter case"));
+        }
+    }
+    Ok(accounts)
+}
+
+/// The name goes into paths and commands as it is.
+fn account_name(item: Item) -> Checked<Name> {
+    let name = item.key;
+    let plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    if !plain || name.len() > NAME_BYTES_MAX || name.eq_ignore_ascii_case("null") {
+        let form = format!("use up to {NAME_BYTES_MAX} letters, digits, `_` and `-`");
+        return Err(item.fault(format!("cannot name an account; {form}")));
+    }
+    Ok(name.to_ascii_lowercase().into())
+}
+
+fn account(name: Name, table: &Table, contracts: &Contracts) -> Checked<AccountConfig> {
+    let broker_account = table.required("broker_account", Item::name)?;
+    let simulator = table.optional("simulator", |item| {
+        let starting_cash =
+            item.table(&keys::SIMULATOR)?.required("starting_cash", Item::positive)?;
+        Ok(SimulatorConfig { starting_cash })
+    })?;
+    let modes = [Mode::Paper, Mode::ReadOnly, Mode::Live];
+    let mode = table.optional("mode", |item| item.choice(&modes))?.unwrap_or(Mode::Paper);
+    let pretend = "cannot be \"live\" on the simulator; remove `simulator` to use a real bridge";
+    table.ensure(mode != Mode::Live || simulator.is_none(), "mode", pretend)?;
+
+    let classes = [AssetClass::Futures, AssetClass::Equities];
+    let class = table.optional("asset_class", |item| item.choice(&classes))?;
+    let asset_class = class.unwrap_or(AssetClass::Futures);
+    let qty_step = table.optional("qty_step", Item::positive)?.unwrap_or(Qty::ONE);
+    let divisible = asset_class == AssetClass::Equities || qty_step.is_multiple_of(Qty::ONE);
+    table.ensure(divisible, "qty_step", "must be whole unless `asset_class` is \"equities\"")?;
+
+    let calendar = calendar(table)?;
+    let market = Market { contracts, asset_class, calendar: &calendar };
+    let guardrails = table.optional("guardrails", |item| market.guardrails(item))?;
+    let rules = table.optional("rules", |item| market.rules(item))?;
+    let commission = table.optional("commission_per_contract", Item::not_negative)?;
+    Ok(AccountConfig {
+        name,
+        broker_account,
+        simulator,
+        mode,
+        asset_class,
+        qty_step,
+        calendar,
+        commission_per_contract: commission.unwrap_or_default(),
+        guardrails: guardrails.unwrap_or_default(),
+        rules: rules.unwrap_or_default(),
+    })
+}
+
+fn calendar(account: &Table) -> Checked<Calendar> {
+    let timezone = account.optional("timezone", |item| {
+        let name = item.text()?;
+        calendar::timezone(name).ok_or_else(|| {
+            let zones = TimeZoneDatabase::bundled();
+            let meant = nearest(name, zones.available().map(|zone| zone.to_string()));
+            let form = "must be a zone such as \"America/Chicago\"";
+            item.fault(format!("{form}; the nearest is {:?}", meant.unwrap_or_default()))
+        })
+    })?;
+    let default = Calendar::default();
+    let day_starts_at = account.optional("day_starts_at", Item::time)?;
+    Ok(Calendar {
+        timezone: timezone.unwrap_or(default.timezone),
+        day_starts_at: day_starts_at.unwrap_or(default.day_starts_at),
+    })
+}
+
+fn webhook(item: Item) -> Checked<Webhook> {
+    item.scalar("an http or https address", |text| {
+        let (scheme, rest) = text.split_once("://")?;
+        let usable = ["http", "https"].iter().any(|known| known.eq_ignore_ascii_case(scheme))
+            && rest.starts_with(|first: char| first.is_alphanumeric() || first == '[')
+            && !rest.contains(|c: char| c.is_whitespace() || c.is_control());
+        usable.then(|| Webhook(text.into()))
+    })
+}

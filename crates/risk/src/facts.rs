@@ -1,0 +1,255 @@
+//! All that the chain may know about an account when it judges one order.
+//!
+//! Facts do not depend on the limits, and are journaled whole with each decision. That is why a
+//! decision can be explained later, and made again under other limits.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use pitguard_model::calendar::TradingDay;
+use pitguard_model::order::{Proposal, Role};
+use pitguard_model::value::{Instrument, Millis, Money, Name, OrderId, Price, Qty, Side, Spec};
+use serde::{Deserialize, Serialize};
+
+use crate::config::AccountConfig;
+
+/// An account as it stood before one order. Whatever is `None` is unknown or has not happened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    /// The wall clock.
+    pub now: Timestamp,
+    /// Whether the kill switch was engaged.
+    pub kill_engaged: bool,
+    /// Whether a bridge served the account.
+    pub link: LinkState,
+    /// Why the book could not be trusted, unless it was reconciled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreconciled: Option<Name>,
+    /// The age of the last usable account state.
+    pub state_age_ms: Option<Millis>,
+    /// The trading day so far.
+    pub day: DayFacts,
+    /// Equity, less whatever was lost since it was read.
+    pub equity: Option<Money>,
+    /// The highest equity that the drawdown peak has followed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak: Option<Money>,
+    /// The instrument's last quote.
+    pub quote: Option<QuoteFacts>,
+    /// What was held, and what could come to be.
+    pub exposure: ExposureFacts,
+    /// What stood in the order's way.
+    #[serde(default, skip_serializing_if = "Conflicts::is_empty")]
+    pub conflicts: Conflicts,
+    /// What every open position and working entry would lose at its stop, if all have one.
+    pub at_risk: Option<AtRisk>,
+    /// Recent orders and fills.
+    pub pace: PaceFacts,
+}
+
+/// Whether a bridge serves an account.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkState {
+    /// One does, and it has its broker.
+    Up,
+    /// None does.
+    NoBridge,
+    /// One does, but it has lost its broker.
+    BrokerLost,
+}
+
+pitguard_model::display_as_serialized!(LinkState);
+
+/// A limit that stops entries until the day ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    /// The day's loss reached its limit.
+    DailyLossHalt,
+    /// The day's profit reached its target.
+    ProfitLock,
+    /// Equity reached the drawdown floor plus its buffer.
+    MaxDrawdown,
+}
+
+pitguard_model::display_as_serialized!(Halt);
+
+/// The trading day so far.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DayFacts {
+    /// Which day it is.
+    pub span: TradingDay,
+    /// The halts that hold.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub halts: BTreeSet<Halt>,
+    /// Its P&L.
+    pub pnl: Option<Money>,
+    /// The lowest and the highest P&L seen.
+    pub range: Option<(Money, Money)>,
+    /// Its realised part, net of commission.
+    pub realized: Money,
+    /// Orders placed.
+    pub orders: u32,
+    /// Fills that realised a loss.
+    pub losses: u32,
+}
+
+/// A quote and its age.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QuoteFacts {
+    /// The best offer to buy.
+    pub bid: Option<Price>,
+    /// The best offer to sell.
+    pub ask: Option<Price>,
+    /// The last trade.
+    pub last: Option<Price>,
+    /// How long ago it arrived.
+    pub age_ms: Millis,
+}
+
+impl QuoteFacts {
+    /// Where a market order on `side` trades: the ask for a buy, the bid for a sell.
+    pub fn touch(&self, side: Side) -> Option<Price> {
+        match side {
+            Side::Buy => self.ask,
+            Side::Sell => self.bid,
+        }
+    }
+}
+
+/// Positions and worst cases, seen from the order's side.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ExposureFacts {
+    /// The book's position in the instrument.
+    pub position: Qty,
+    /// How far the position could go in the order's direction without it. Negative while it would
+    /// still be on the other side.
+    pub same_way: Qty,
+    /// The worst cases of the product's other expiries.
+    pub other_expiries: Qty,
+    /// The worst cases of every other instrument, in full-size contracts.
+    pub elsewhere: Qty,
+    /// What one of this instrument counts for, in full-size contracts.
+    pub weight: Qty,
+    /// How much of the position an order on this side can still close.
+    pub reducible: Qty,
+    /// The exits, ours and manual, that already rest against it.
+    pub resting_exits: Qty,
+}
+
+/// What an order may run into.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conflicts {
+    /// A close covers the instrument, or a flatten is owed.
+    pub closing: bool,
+    /// A position or a working entry is on the other side.
+    pub opposed: bool,
+    /// A working entry with a bracket is.
+    pub opposed_by_bracket: bool,
+    /// An account and contract in which the same underlying is held or sought the other way.
+    pub hedge: Option<(Name, Instrument)>,
+}
+
+impl Conflicts {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// A loss at stops, in parts that the config's slippage and commission can be applied to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AtRisk {
+    /// The loss if each stop fills at its price.
+    pub to_stops: Money,
+    /// What one tick of slippage on all of them costs.
+    pub per_tick: Money,
+    /// The contracts on which commission is still to be paid, each side counting.
+    pub sides: Qty,
+}
+
+impl AtRisk {
+    /// A position of `qty`, opened by `side`, going from the price `from` to `stop`.
+    pub fn position(spec: Spec, side: Side, qty: Qty, from: Price, stop: Price) -> Self {
+        let to_stops = spec.value(qty, side.signed(from - stop).at_least_zero());
+        Self { to_stops, per_tick: spec.value(qty, spec.tick_size), sides: qty }
+    }
+
+    /// The same for an entry, which has commission to pay on the way in too.
+    pub fn entry(spec: Spec, side: Side, qty: Qty, from: Price, stop: Price) -> Self {
+        Self { sides: qty + qty, ..Self::position(spec, side, qty, from, stop) }
+    }
+
+    /// Both losses together.
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            to_stops: self.to_stops + other.to_stops,
+            per_tick: self.per_tick + other.per_tick,
+            sides: self.sides + other.sides,
+        }
+    }
+
+    /// The whole loss, with the slippage and commission that `account` allows for.
+    pub fn loss(self, account: &AccountConfig) -> Money {
+        let slippage = self.per_tick.times(account.guardrails.stop_slippage_ticks.into());
+        self.to_stops + slippage + self.sides.charged(account.commission_per_contract)
+    }
+}
+
+/// Recent orders and fills.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PaceFacts {
+    /// An earlier order like this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub twin: Option<Twin>,
+    /// Since a fill realised a loss.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since_loss_ms: Option<Millis>,
+    /// Since a fill reduced this product.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since_exit_ms: Option<Millis>,
+    /// Since an order was placed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since_order_ms: Option<Millis>,
+    /// The last minute.
+    pub minute: Window,
+    /// The last hour.
+    pub hour: Window,
+}
+
+/// An earlier order of the same instrument, side and size that did not end unfilled.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Twin {
+    /// Its id.
+    pub order_id: OrderId,
+    /// How long ago it passed.
+    pub age_ms: Millis,
+    /// Whether it has timed out, so that nobody knows what became of it.
+    pub unresolved: bool,
+}
+
+/// The orders of a rolling span.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    /// How many.
+    pub orders: u32,
+    /// The age of the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oldest_ms: Option<Millis>,
+}
+
+impl Window {
+    /// The span of `per_minute`.
+    pub const MINUTE: Millis = Millis::seconds(60);
+    /// The span of `per_hour`.
+    pub const HOUR: Millis = Millis::seconds(3600);
+}
+
+impl Facts {
+    /// Whether `order` is born an entry or an exit.
+    pub fn role_of(&self, order: &Proposal) -> Role {
+        let qty = order.terms.qty;
+        let fits = qty.is_positive() && qty <= self.exposure.reducible;
+        if fits && order.bracket.is_none() { Role::Exit } else { Role::Entry }
+    }
+}

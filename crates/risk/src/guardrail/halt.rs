@@ -1,0 +1,78 @@
+//! The three limits that end the day's trading.
+
+use pitguard_model::refusal::ReasonCode;
+use pitguard_model::value::{Millis, Money};
+
+use super::readiness::stale;
+use super::{Case, Notes, Unit, Verdict};
+use crate::config::Guardrails;
+use crate::facts::Halt;
+
+/// Says how the limit behind `halt` has been reached, if it has. `range` is the day's lowest and
+/// highest P&L.
+pub fn reached(
+    halt: Halt,
+    limits: &Guardrails,
+    range: Option<(Money, Money)>,
+    equity: Option<Money>,
+    peak: Option<Money>,
+) -> Option<String> {
+    match halt {
+        Halt::DailyLossHalt => {
+            let (limit, (low, _)) = limits.daily_loss_halt.zip(range)?;
+            (low <= -limit).then(|| format!("the day's P&L reached {low}, limit -{limit}"))
+        }
+        Halt::ProfitLock => {
+            let (target, (_, high)) = limits.profit_lock.zip(range)?;
+            (high >= target).then(|| format!("the day's P&L reached {high}, target {target}"))
+        }
+        Halt::MaxDrawdown => {
+            let (drawdown, equity) = limits.max_drawdown.as_ref().zip(equity)?;
+            (equity <= drawdown.halts_at(peak)).then(|| {
+                let (floor, buffer) = (drawdown.floor(peak), drawdown.buffer);
+                format!("equity reached {equity}, floor {floor} plus a buffer of {buffer}")
+            })
+        }
+    }
+}
+
+fn holds(case: &Case, halt: Halt, code: ReasonCode) -> Verdict {
+    let facts = case.facts;
+    let earlier = || facts.day.halts.contains(&halt).then(|| format!("{halt} was reached today"));
+    let Some(why) =
+        reached(halt, case.limits(), facts.day.range, facts.equity, facts.peak).or_else(earlier)
+    else {
+        return Ok(());
+    };
+    let end = facts.day.span.end;
+    let detail = format!("{why}; no order passes until the next trading day starts at {end}");
+    Err(code.because(detail).retry_after(Millis::between(facts.now, end)))
+}
+
+pub(super) fn daily_loss_halt(case: &Case, notes: &mut Notes) -> Verdict {
+    if let Some(limit) = case.limits().daily_loss_halt {
+        notes.gauge("the day's loss", Unit::Money, case.facts.day.pnl.map(|pnl| -pnl), limit);
+    }
+    holds(case, Halt::DailyLossHalt, ReasonCode::DailyLossHalt)
+}
+
+pub(super) fn profit_lock(case: &Case, notes: &mut Notes) -> Verdict {
+    if let Some(target) = case.limits().profit_lock {
+        notes.gauge("the day's profit", Unit::Money, case.facts.day.pnl, target);
+    }
+    holds(case, Halt::ProfitLock, ReasonCode::ProfitLock)
+}
+
+pub(super) fn max_drawdown(case: &Case, notes: &mut Notes) -> Verdict {
+    let (drawdown, equity) = (case.limits().max_drawdown.as_ref(), case.facts.equity);
+    if let Some(drawdown) = drawdown {
+        let peak = drawdown.peak(case.facts.peak);
+        let allowed = peak - drawdown.halts_at(case.facts.peak);
+        notes.gauge("fall from the peak", Unit::Money, equity.map(|equity| peak - equity), allowed);
+    }
+    holds(case, Halt::MaxDrawdown, ReasonCode::MaxDrawdown)?;
+    if drawdown.is_some() && equity.is_none() {
+        return Err(stale("the broker has not reported the equity that max_drawdown needs"));
+    }
+    Ok(())
+}

@@ -1,0 +1,275 @@
+//! The chain: every guardrail, in its fixed order. It reads only facts, limits and the order.
+
+mod case;
+mod custom;
+mod halt;
+mod pace;
+mod price;
+mod readiness;
+mod risk;
+mod schedule;
+mod size;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use case::Notes;
+pub use case::{Case, Gauge, Unit};
+pub use halt::reached as halt_reached;
+pub use pace::repeat_within;
+pub use readiness::link_refusal;
+
+use crate::config::{AccountConfig, Fact, Guardrails, MaxOrders};
+use crate::facts::Facts;
+use pitguard_model::order::Proposal;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Name, Side};
+
+type Verdict = Result<(), Refusal>;
+type Checker = fn(&Case, &mut Notes) -> Verdict;
+
+/// A check of your own. It runs after every built-in one, and can only refuse.
+pub trait Guardrail: Send + Sync {
+    /// Its name in refusals and in `get_guardrail_status`.
+    fn name(&self) -> &str;
+
+    /// Judges one order, and gives the reason if it refuses. For `audit replay` to hold, it must
+    /// read nothing but `case`.
+    fn check(&self, case: &Case) -> Result<(), String>;
+}
+
+/// What a guardrail's verdict depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    /// The account alone, so it blocks every entry or none.
+    Account,
+    /// The order too.
+    Order,
+    /// The order's stop.
+    Stop,
+}
+
+struct BuiltIn {
+    name: &'static str,
+    scope: Scope,
+    is_set: fn(&Guardrails) -> bool,
+    check: Checker,
+}
+
+macro_rules! chain {
+    ($($family:ident::$name:ident, $scope:ident, $is_set:expr;)*) => {
+        &[$(BuiltIn {
+            name: stringify!($name),
+            scope: Scope::$scope,
+            is_set: $is_set,
+            check: $family::$name,
+        }),*]
+    };
+}
+
+const BUILT_IN: &[BuiltIn] = chain! {
+    readiness::kill_switch, Account, |_| true;
+    readiness::link_down, Account, |_| true;
+    readiness::stale_account_state, Account, |_| true;
+    readiness::conflict, Order, |_| true;
+    halt::daily_loss_halt, Account, |set| set.daily_loss_halt.is_some();
+    halt::profit_lock, Account, |set| set.profit_lock.is_some();
+    halt::max_drawdown, Account, |set| set.max_drawdown.is_some();
+    size::instrument_allowlist, Order, |set| set.instrument_allowlist.is_some();
+    schedule::trading_window, Account, |set| set.trading_window.is_some() || set.flatten_at.is_some();
+    schedule::blackouts, Account, |set| !set.blackouts.is_empty();
+    size::max_contracts_per_order, Order, |set| set.max_contracts_per_order.is_some();
+    size::max_position, Order, |set| set.max_position.is_some();
+    size::max_total_position, Order, |set| set.max_total_position.is_some();
+    size::long_only, Order, |set| set.long_only;
+    size::no_hedging, Order, |set| set.no_hedging;
+    price::price_collar_pct, Order, |set| set.price_collar_pct.is_some();
+    price::max_order_value, Order, |set| set.max_order_value.is_some();
+    price::max_position_value, Order, |set| set.max_position_value.is_some();
+    risk::require_stop, Stop, |set| set.require_stop;
+    risk::max_risk_per_trade, Stop, |set| set.max_risk_per_trade.is_some();
+    risk::loss_budget, Stop, risk::has_budget;
+    pace::duplicate_protection, Order, |_| true;
+    pace::cooldown, Account, pace::has_cooldown;
+    pace::max_orders, Account, |set| set.max_orders != MaxOrders::default();
+};
+
+/// One guardrail's reading of one order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    /// The guardrail.
+    pub name: Name,
+    /// Whether the config gives it anything to check.
+    pub is_set: bool,
+    /// Its limits, and how much of each would be used.
+    pub gauges: Vec<Gauge>,
+    /// Why it refuses, if it does.
+    pub refusal: Option<Refusal>,
+    /// Whether its verdict is the same for every entry.
+    #[serde(skip)]
+    pub whole_account: bool,
+}
+
+/// One guardrail's refusal.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Violation {
+    /// The guardrail, or `permission`.
+    pub guardrail: Name,
+    /// Its reason.
+    #[serde(flatten)]
+    pub refusal: Refusal,
+}
+
+/// The built-in guardrails, the config's custom rules, then any plug-ins.
+///
+/// There is no way to make one that lacks a built-in guardrail or has them in another order.
+///
+/// ```
+/// # use pitguard_risk as pitguard_core;
+/// use pitguard_core::guardrail::{Case, Chain, Guardrail};
+///
+/// struct NoMarketOrders;
+///
+/// impl Guardrail for NoMarketOrders {
+///     fn name(&self) -> &str {
+///         "no_market_orders"
+///     }
+///
+///     fn check(&self, case: &Case) -> Result<(), String> {
+///         if case.order.terms.is_market() { Err("use a limit order".into()) } else { Ok(()) }
+///     }
+/// }
+///
+/// let chain = Chain::standard().with(NoMarketOrders);
+/// ```
+#[derive(Clone)]
+pub struct Chain {
+    plug_ins: Vec<Arc<dyn Guardrail>>,
+}
+
+impl Chain {
+    /// The chain with no plug-in.
+    pub fn standard() -> Self {
+        Self { plug_ins: Vec::new() }
+    }
+
+    /// Appends a guardrail.
+    pub fn with(mut self, plug_in: impl Guardrail + 'static) -> Self {
+        self.plug_ins.push(Arc::new(plug_in));
+        self
+    }
+
+    /// The first refusal, if there is one.
+    pub fn verdict(&self, facts: &Facts, account: &AccountConfig, order: &Proposal) -> Verdict {
+        let case = Case::new(facts, account, order);
+        self.run(&case, |_| true).map_err(|refusal| point_to_the_way_out(&case, refusal))
+    }
+
+    /// The same, leaving out what depends on a stop that the order may yet be given.
+    pub fn verdict_stop_aside(&self, case: &Case) -> Verdict {
+        self.run(case, |guardrail| guardrail.scope != Scope::Stop)
+    }
+
+    fn run(&self, case: &Case, applies: impl Fn(&BuiltIn) -> bool) -> Verdict {
+        for guardrail in BUILT_IN.iter().filter(|guardrail| applies(guardrail)) {
+            (guardrail.check)(case, &mut Notes::unread())?;
+        }
+        self.added(case).try_for_each(|(_, verdict)| verdict)
+    }
+
+    /// Every guardrail's reading, with its numbers.
+    pub fn explain(&self, facts: &Facts, account: &AccountConfig, order: &Proposal) -> Vec<Check> {
+        let case = Case::new(facts, account, order);
+        let built_in = BUILT_IN.iter().map(|guardrail| {
+            let mut notes = Notes::kept();
+            let refusal = (guardrail.check)(&case, &mut notes).err();
+            Check {
+                name: Name::new_static(guardrail.name),
+                is_set: (guardrail.is_set)(&account.guardrails),
+                gauges: notes.into_gauges(),
+                refusal: refusal.map(|refusal| point_to_the_way_out(&case, refusal)),
+                whole_account: guardrail.scope == Scope::Account,
+            }
+        });
+        let added = self.added(&case).map(|(name, verdict)| Check {
+            name: name.into(),
+            is_set: true,
+            gauges: Vec::new(),
+            refusal: verdict.err(),
+            whole_account: false,
+        });
+        built_in.chain(added).collect()
+    }
+
+    /// The verdicts of the config's rules, then of the plug-ins.
+    fn added<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = (&'a str, Verdict)> {
+        let rules = case.account.rules.iter().map(|rule| rule as &dyn Guardrail);
+        rules.chain(self.plug_ins.iter().map(AsRef::as_ref)).map(|guardrail| {
+            let name = guardrail.name();
+            let refuse = |why| ReasonCode::CustomRule.because(format!("rule {name}: {why}"));
+            (name, guardrail.check(case).map_err(refuse))
+        })
+    }
+}
+
+/// Whether the chain will ask for the market's price to judge `order`.
+pub fn needs_quote(account: &AccountConfig, order: &Proposal) -> bool {
+    let (limits, terms) = (&account.guardrails, &order.terms);
+    let mut comparisons = account.rules.iter().flat_map(|rule| &rule.block_when);
+    (order.bracket.is_some() && terms.limit_price.is_none())
+        || (limits.price_collar_pct.is_some() && !terms.is_market())
+        || limits.max_order_value.or(limits.max_position_value).is_some()
+        || comparisons.any(|comparison| comparison.fact == Fact::OrderValue)
+}
+
+/// Judges moving a position's stop further away. `position` stands for it: a limit order at its
+/// average price, with the new stop as its bracket. `facts` already count the new stop.
+pub fn loosening(facts: &Facts, account: &AccountConfig, position: &Proposal) -> Verdict {
+    let case = &Case::new(facts, account, position);
+    all_pass(case, UNHALTED).and_then(|()| all_pass(case, &[risk::loosened_stop])).map_err(
+        |mut refusal| {
+            refusal.detail = format!("this would loosen the stop, and {}", refusal.detail);
+            refusal
+        },
+    )
+}
+
+/// Whether the account takes entries at this moment, whatever they are.
+pub fn still_open(case: &Case) -> Verdict {
+    all_pass(case, UNHALTED)?;
+    all_pass(case, &[schedule::trading_window, schedule::blackouts])
+}
+
+/// Whether the worst case on the order's side is within the caps on positions. A cap that lacks
+/// its price has nothing to say.
+pub fn within_caps(case: &Case) -> Verdict {
+    match all_pass(case, &[size::max_position, size::max_total_position, price::max_position_value])
+    {
+        Err(refusal) if refusal.reason_code == ReasonCode::StaleQuote => Ok(()),
+        verdict => verdict,
+    }
+}
+
+/// What stops an account from taking on any more risk.
+const UNHALTED: &[Checker] = &[
+    readiness::kill_switch,
+    readiness::stale_account_state,
+    halt::daily_loss_halt,
+    halt::profit_lock,
+    halt::max_drawdown,
+];
+
+fn all_pass(case: &Case, checks: &[Checker]) -> Verdict {
+    checks.iter().try_for_each(|check| check(case, &mut Notes::unread()))
+}
+
+fn point_to_the_way_out(case: &Case, mut refusal: Refusal) -> Refusal {
+    let opposes = Side::of(case.facts.exposure.position) == Some(case.side().opposite());
+    if opposes && refusal.reason_code != ReasonCode::LinkDown {
+        refusal.detail.push_str(
+            ". To get out, use reduce_position, close_position or flatten_account, which no limit blocks",
+        );
+    }
+    refusal
+}

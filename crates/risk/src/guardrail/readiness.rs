@@ -1,0 +1,79 @@
+//! The four guardrails that cannot be switched off.
+
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::Millis;
+
+use super::{Case, Notes, Unit, Verdict};
+use crate::facts::LinkState;
+
+/// How long to suggest waiting for something that usually mends itself.
+const SHORTLY: Millis = Millis::seconds(2);
+
+pub(super) fn kill_switch(case: &Case, _: &mut Notes) -> Verdict {
+    if !case.facts.kill_engaged {
+        return Ok(());
+    }
+    Err(ReasonCode::KillSwitch.because(
+        "the kill switch is engaged and only the operator can release it; do not retry, tell the operator",
+    ))
+}
+
+pub(super) fn link_down(case: &Case, _: &mut Notes) -> Verdict {
+    link_refusal(case.facts.link).map_or(Ok(()), Err)
+}
+
+/// The refusal of any command while the link is in this state.
+pub fn link_refusal(link: LinkState) -> Option<Refusal> {
+    let why = match link {
+        LinkState::Up => return None,
+        LinkState::NoBridge => "no bridge serves this account",
+        LinkState::BrokerLost => "the bridge has lost its broker",
+    };
+    let detail =
+        format!("{why}; nothing was sent or queued; retry once get_accounts shows it ready");
+    Some(ReasonCode::LinkDown.because(detail).retry_after(SHORTLY))
+}
+
+pub(super) fn stale_account_state(case: &Case, notes: &mut Notes) -> Verdict {
+    let (age, limit) = (case.facts.state_age_ms, case.limits().account_state_staleness);
+    notes.gauge("age of the account state", Unit::Seconds, age, limit);
+    match (&case.facts.unreconciled, age) {
+        (Some(why), _) => Err(stale(format_args!("the account is not reconciled ({why})"))),
+        (None, Some(age)) if age < limit => Ok(()),
+        (None, _) => Err(stale(format_args!("no usable account state has come for {limit}"))),
+    }
+}
+
+/// Refuses because something about the account is unknown.
+pub(super) fn stale(why: impl std::fmt::Display) -> Refusal {
+    let detail = format!("{why}; retry once get_accounts shows it ready");
+    ReasonCode::StaleAccountState.because(detail).retry_after(SHORTLY)
+}
+
+pub(super) fn conflict(case: &Case, _: &mut Notes) -> Verdict {
+    let (conflicts, exposure) = (&case.facts.conflicts, &case.facts.exposure);
+    let (instrument, qty) = (case.order.terms.instrument, case.qty());
+    if conflicts.closing {
+        let detail = format!("{instrument} is being closed; retry once that is done");
+        return Err(ReasonCode::CloseInProgress.because(detail).retry_after(SHORTLY));
+    }
+    let (held, resting) = (exposure.reducible, exposure.resting_exits);
+    if !case.is_entry && !case.order.terms.is_market() && resting + qty > held {
+        return Err(ReasonCode::ExitsExceedPosition.because(format!(
+            "exits for {resting} already rest against a position of {held}, so {qty} more do not \
+             fit; use set_exits to move them, or to pair a stop with a target"
+        )));
+    }
+    if case.order.bracket.is_some() && conflicts.opposed {
+        return Err(ReasonCode::OpposingEntry.because(format!(
+            "an order with a stop_loss cannot oppose a position or a working entry in \
+             {instrument}; close or cancel that first"
+        )));
+    }
+    if case.is_entry && conflicts.opposed_by_bracket {
+        return Err(ReasonCode::OpposingEntry.because(format!(
+            "an entry with a stop_loss is working on the other side of {instrument}; cancel it first"
+        )));
+    }
+    Ok(())
+}
