@@ -8,7 +8,7 @@ use openpit::param::{AccountId, Asset, Pnl, Price, Quantity, Side, TradeAmount, 
 use openpit::pretrade::policies::*;
 use openpit::storage::NoLocking;
 use openpit::{Instrument, OrderOperation, WithExecutionReportOperation, WithFinancialImpact};
-use pitguard_core::record::{Decision, Entry};
+use pitguard_core::record::{Decision, JournalEntry};
 use pitguard_core::request::{self, Call, Operation};
 use pitguard_journal::Memory;
 use pitguard_model::value::Millis;
@@ -109,11 +109,11 @@ impl Ours {
     }
 
     /// Places an order on each account and cancels it. Gives the time for one, and their records.
-    fn place(&mut self) -> Result<(f64, Vec<Entry>)> {
+    fn place(&mut self) -> Result<(f64, Vec<JournalEntry>)> {
         let (calls, mut replies) = (self.calls(), Vec::with_capacity(ACCOUNTS));
-        let Rig { desk, now, caller, .. } = &mut self.rig;
+        let Rig { runtime, now, caller, .. } = &mut self.rig;
         let started = Instant::now();
-        replies.extend(calls.into_iter().map(|call| desk.engine_mut().call(*now, caller, call)));
+        replies.extend(calls.into_iter().map(|call| runtime.engine_mut().call(*now, caller, call)));
         let taken = started.elapsed();
         let records = self.rig.settle();
         for (account, reply) in replies.iter().enumerate() {
@@ -130,8 +130,8 @@ impl Ours {
 
     /// Times the chain on facts that are already gathered, with nothing reserved.
     fn chain_alone(&mut self) -> Result<impl FnMut() -> Result<f64> + use<>> {
-        let (records, config) = (self.place()?.1, self.rig.desk.engine().config());
-        let case = |entry: &Entry| {
+        let (records, config) = (self.place()?.1, self.rig.runtime.engine().config());
+        let case = |entry: &JournalEntry| {
             let Decision { facts, account, order, .. } = entry.decision()?.clone();
             Some((facts?, config.account(&account?)?.clone(), order?))
         };
@@ -145,7 +145,7 @@ impl Ours {
     }
 
     fn read(&self) -> Result<f64> {
-        let (calls, config) = (self.calls(), self.rig.desk.engine().config());
+        let (calls, config) = (self.calls(), self.rig.runtime.engine().config());
         let read = |call| {
             black_box(request::read(call, config, &|_| true, jiff::civil::date(2027, 1, 5))).is_ok()
         };

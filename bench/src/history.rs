@@ -12,8 +12,8 @@ use crate::stdio::Client;
 /// A home with so many records, and the id of an order in the middle of them.
 fn home_with(records: u64) -> Result<(Home, String)> {
     let (mut rig, home) = Rig::with_room_for(records as usize / 2)?;
-    let id = rig.trade(|rig, _| rig.desk.head().seq >= records / 2)?;
-    rig.trade(|rig, _| rig.desk.head().seq >= records)?;
+    let id = rig.trade(|rig, _| rig.runtime.head().seq >= records / 2)?;
+    rig.trade(|rig, _| rig.runtime.head().seq >= records)?;
     rig.close(&home)?;
     Ok((home, id.to_string()))
 }

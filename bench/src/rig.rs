@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use pitguard_brokers::simulator::{Event, Simulator, Stored};
 use pitguard_core::access::Caller;
 use pitguard_core::engine::{LinkId, Origin, Outgoing, Reply};
-use pitguard_core::record::Entry;
+use pitguard_core::record::JournalEntry;
 use pitguard_core::request::{Call, Operation};
-use pitguard_core::runtime::{Desk, Opening};
+use pitguard_core::runtime::{Runtime, Opening};
 use pitguard_journal::{Directory, Storage};
 use pitguard_model::value::{Digest, Millis, Now, OrderId};
 use pitguard_risk::config::Config;
@@ -20,7 +20,7 @@ const ORDERS_A_DAY: usize = 2400;
 const ORDERS_A_SYNC: usize = 24;
 
 pub struct Rig<S> {
-    pub desk: Desk<S>,
+    pub runtime: Runtime<S>,
     pub now: Now,
     pub caller: Caller,
     simulator: Simulator,
@@ -40,7 +40,7 @@ impl Rig<Directory> {
     pub fn close(mut self, home: &Home) -> Result<()> {
         let saved = serde_json::to_string(&self.simulator.save_all())? + "\n";
         std::fs::write(home.path("simulator.json"), saved)?;
-        Ok(self.desk.close(self.now)?)
+        Ok(self.runtime.close(self.now)?)
     }
 }
 
@@ -60,11 +60,11 @@ impl<S: Storage> Rig<S> {
             default_token,
             passphrase_copy: None,
         };
-        let desk = Desk::open(storage, now, opening)?;
-        let Some(caller) = desk.engine().state().keyring().authenticate("bench") else {
+        let runtime = Runtime::open(storage, now, opening)?;
+        let Some(caller) = runtime.engine().state().keyring().authenticate("bench") else {
             bail!("no agent")
         };
-        let mut rig = Self { desk, now, caller, simulator };
+        let mut rig = Self { runtime, now, caller, simulator };
         rig.settle();
         Ok(rig)
     }
@@ -86,17 +86,17 @@ impl<S: Storage> Rig<S> {
     /// Makes a call that must be accepted.
     pub fn call(&mut self, operation: Operation, arguments: &str) -> Result<OrderId> {
         let call = Call::from_json(operation, arguments.as_bytes());
-        let mut reply = self.desk.engine_mut().call(self.now, &self.caller, call);
+        let mut reply = self.runtime.engine_mut().call(self.now, &self.caller, call);
         if let Reply::Wait(parked) = reply {
             self.settle();
-            reply = self.desk.engine_mut().resume(self.now, parked);
+            reply = self.runtime.engine_mut().resume(self.now, parked);
         }
         self.accepted(&reply)
     }
 
     pub fn accepted(&self, reply: &Reply) -> Result<OrderId> {
         let Reply::Receipt(receipt, _) = reply else { bail!("undecided: {reply:?}") };
-        let outcome = self.desk.engine().outcome(receipt);
+        let outcome = self.runtime.engine().outcome(receipt);
         ensure!(outcome.http_status() == 200, "refused: {outcome:?}");
         Ok(outcome.order_id)
     }
@@ -107,16 +107,16 @@ impl<S: Storage> Rig<S> {
         self.now =
             Now { wall: span.after(self.now.wall), mono: self.now.mono + Millis::seconds(1) };
         self.simulator.tick(self.now);
-        self.desk.tick(self.now);
+        self.runtime.tick(self.now);
         self.settle();
     }
 
     /// Lets the engine and the simulator talk until neither has more to say, and gives the records.
-    pub fn settle(&mut self) -> Vec<Entry> {
+    pub fn settle(&mut self) -> Vec<JournalEntry> {
         let mut entries = Vec::new();
         loop {
             while let Some((link, event)) = self.simulator.poll() {
-                let (engine, link) = (self.desk.engine_mut(), LinkId(link));
+                let (engine, link) = (self.runtime.engine_mut(), LinkId(link));
                 match event {
                     Event::Frame(frame) => engine.link_frame(self.now, link, frame),
                     Event::Opened(hello) => {
@@ -126,7 +126,7 @@ impl<S: Storage> Rig<S> {
                 }
             }
             self.simulator.take_unsaved();
-            let Some(committed) = self.desk.commit(self.now) else { return entries };
+            let Some(committed) = self.runtime.commit(self.now) else { return entries };
             entries.extend(committed.released.entries);
             for (LinkId(link), outgoing) in committed.released.outgoing {
                 let Outgoing::Frame(frame) = outgoing else { panic!("the engine hung up") };

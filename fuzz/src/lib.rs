@@ -43,7 +43,7 @@ pub fn instrument(input: &[u8]) {
 }
 
 /// Restoring a file notices the damage that verifying does. A fuzzer cannot forge hashes, so the
-/// file is then given the right ones, and if that mends it a desk must be able to work from it.
+/// file is then given the right ones, and if that mends it a runtime must be able to work from it.
 pub fn journal(input: &[u8]) {
     let disk = disk_with(input);
     let verdict = verify(&disk, None, |_, _| {}).unwrap();

@@ -1,9 +1,9 @@
-//! A desk for the targets to feed, so that what a reader lets through is used as well.
+//! A runtime for the targets to feed, so that what a reader lets through is used as well.
 
 use jiff::Timestamp;
 use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply};
 use pitguard_core::request::Call;
-use pitguard_core::runtime::{Desk, Opening};
+use pitguard_core::runtime::{Opening, Runtime};
 use pitguard_journal::Memory;
 use pitguard_model::link::{BridgeFrame, DaemonFrame};
 use pitguard_model::value::{Digest, Millis, Now};
@@ -19,7 +19,7 @@ const TOKEN: &str = "the fuzzer's token";
 
 /// On an empty disk, its account `sim` is reconciled and long 2 MES.
 pub(crate) struct Rig {
-    desk: Desk<Memory>,
+    runtime: Runtime<Memory>,
     disk: Memory,
     elapsed: Millis,
     /// The id of the last request for that account's snapshot, which `ASKED` stands for in a frame.
@@ -35,8 +35,8 @@ impl Rig {
             default_token: Some(Digest::of(TOKEN)),
             passphrase_copy: None,
         };
-        let desk = Desk::open(disk.clone(), after(Millis(0)), opening).unwrap();
-        let mut rig = Self { desk, disk, elapsed: Millis(0), asked: String::new() };
+        let runtime = Runtime::open(disk.clone(), after(Millis(0)), opening).unwrap();
+        let mut rig = Self { runtime, disk, elapsed: Millis(0), asked: String::new() };
         let mut frames = include_str!("../seeds/link_frame/opening").lines();
         let hello = serde_json::from_str(frames.next().unwrap()).unwrap();
         rig.step(|engine, now| engine.link_opened(now, LINK, &hello, Origin::Outside));
@@ -50,7 +50,7 @@ impl Rig {
     }
 
     pub(crate) fn call(&mut self, call: Call) -> Value {
-        let caller = self.desk.engine().authenticate(TOKEN).unwrap();
+        let caller = self.runtime.engine().authenticate(TOKEN).unwrap();
         let mut reply = self.step(|engine, now| engine.call(now, &caller, call));
         if let Reply::Wait(parked) = reply {
             self.elapsed = parked.deadline();
@@ -58,7 +58,7 @@ impl Rig {
         }
         match reply {
             Reply::View(view) => json!(view),
-            Reply::Receipt(receipt, _) => json!(self.desk.engine().outcome(&receipt)),
+            Reply::Receipt(receipt, _) => json!(self.runtime.engine().outcome(&receipt)),
             Reply::Wait(_) => panic!("a call waited past its deadline"),
         }
     }
@@ -67,9 +67,9 @@ impl Rig {
     fn step<T>(&mut self, input: impl FnOnce(&mut Engine, Now) -> T) -> T {
         self.elapsed = self.elapsed + Millis::seconds(1);
         let now = after(self.elapsed);
-        self.desk.tick(now);
-        let result = input(self.desk.engine_mut(), now);
-        while let Some(committed) = self.desk.commit(now) {
+        self.runtime.tick(now);
+        let result = input(self.runtime.engine_mut(), now);
+        while let Some(committed) = self.runtime.commit(now) {
             assert!(committed.failure.is_none(), "a record could not be written");
             for (_, outgoing) in committed.released.outgoing {
                 if let Outgoing::Frame(DaemonFrame::SnapshotRequest { request_id, account, .. }) =
@@ -87,7 +87,7 @@ impl Rig {
     pub(crate) fn finish(mut self) {
         self.step(|engine, now| engine.overview(now));
         let (restored, state) =
-            (pitguard_core::runtime::restore(&self.disk).unwrap(), self.desk.engine().state());
+            (pitguard_core::runtime::restore(&self.disk).unwrap(), self.runtime.engine().state());
         assert_eq!((&restored.state, restored.damage), (state, vec![]));
         let checkpoint = serde_json::to_vec(state).unwrap();
         assert_eq!(restored.state, serde_json::from_slice(&checkpoint).unwrap());

@@ -23,7 +23,7 @@ pub const DAEMON: &str = "pitguard";
 
 /// A record with its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct JournalEntry {
     /// When it was made, by the wall clock.
     pub ts: Timestamp,
     /// What happened.
@@ -31,7 +31,7 @@ pub struct Entry {
     pub record: Record,
 }
 
-impl Entry {
+impl JournalEntry {
     /// The decision, if it is one.
     pub fn decision(&self) -> Option<&Decision> {
         match &self.record {

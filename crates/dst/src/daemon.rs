@@ -1,4 +1,4 @@
-//! The daemon's shell, with a disk in memory: what owns the desk in production.
+//! The daemon's shell, with a disk in memory: what owns the runtime in production.
 
 use pitguard_brokers::simulator::Event;
 use pitguard_core::access::Caller;
@@ -6,7 +6,7 @@ use pitguard_core::engine::{
     Engine, KillFile, KillFileAction, LinkId, Origin, Parked, Released, Reply,
 };
 use pitguard_core::request::Call;
-use pitguard_core::runtime::{Desk, Opening};
+use pitguard_core::runtime::{Opening, Runtime};
 use pitguard_core::state::State;
 use pitguard_journal::Memory;
 use pitguard_model::value::{Digest, Millis, Now};
@@ -27,7 +27,7 @@ pub(crate) struct Home {
 }
 
 pub(crate) struct Daemon {
-    desk: Desk<Memory>,
+    runtime: Runtime<Memory>,
     caller: Caller,
     parked: Vec<Parked>,
     /// Set once a crash is near, because copying the state at every sync would be slow.
@@ -46,28 +46,28 @@ impl Daemon {
             default_token: Some(Digest::of(TOKEN)),
             passphrase_copy: None,
         };
-        let desk = Desk::open(home.disk.clone(), now, opening);
-        let mut desk =
-            desk.map_err(|error| Rule::RestoresWhatWasSynced.broken(error.to_string()))?;
-        desk.roll_after(roll_bytes);
+        let runtime = Runtime::open(home.disk.clone(), now, opening);
+        let mut runtime =
+            runtime.map_err(|error| Rule::RestoresWhatWasSynced.broken(error.to_string()))?;
+        runtime.roll_after(roll_bytes);
         let caller =
-            desk.engine().authenticate(TOKEN).ok_or_else(|| unfit("the token is unknown"))?;
+            runtime.engine().authenticate(TOKEN).ok_or_else(|| unfit("the token is unknown"))?;
         let (parked, syncs) = (Vec::new(), home.disk.syncs());
-        let mut daemon = Self { desk, caller, parked, is_doomed: false, synced: None, syncs };
+        let mut daemon = Self { runtime, caller, parked, is_doomed: false, synced: None, syncs };
         daemon.look_for_kill_file(home, now);
         Ok(daemon)
     }
 
     pub(crate) fn engine(&self) -> &Engine {
-        self.desk.engine()
+        self.runtime.engine()
     }
 
     pub(crate) fn engine_mut(&mut self) -> &mut Engine {
-        self.desk.engine_mut()
+        self.runtime.engine_mut()
     }
 
     pub(crate) fn next_wake(&self) -> Millis {
-        self.parked.iter().map(Parked::deadline).fold(self.desk.next_wake(), Ord::min)
+        self.parked.iter().map(Parked::deadline).fold(self.runtime.next_wake(), Ord::min)
     }
 
     pub(crate) fn look_for_kill_file(&mut self, home: &Home, now: Now) {
@@ -77,7 +77,7 @@ impl Daemon {
 
     pub(crate) fn call(&mut self, home: &Home, now: Now, call: Call) {
         self.look_for_kill_file(home, now);
-        if let Reply::Wait(parked) = self.desk.engine_mut().call(now, &self.caller, call) {
+        if let Reply::Wait(parked) = self.runtime.engine_mut().call(now, &self.caller, call) {
             self.parked.push(parked);
         }
     }
@@ -93,8 +93,8 @@ impl Daemon {
 
     /// Does what is due, and goes on with the calls that wait.
     pub(crate) fn tick(&mut self, home: &Home, now: Now) {
-        if self.desk.next_wake() <= now.mono {
-            self.desk.tick(now);
+        if self.runtime.next_wake() <= now.mono {
+            self.runtime.tick(now);
         }
         for parked in std::mem::take(&mut self.parked) {
             self.look_for_kill_file(home, now);
@@ -105,7 +105,7 @@ impl Daemon {
     }
 
     pub(crate) fn commit(&mut self, home: &mut Home, now: Now) -> Option<Released> {
-        let Some(committed) = self.desk.commit(now) else {
+        let Some(committed) = self.runtime.commit(now) else {
             self.note_sync(home);
             return None;
         };

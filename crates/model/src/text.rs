@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 /// Spells out every character that could move the cursor, start a line or reorder what is shown.
-pub fn inert(text: &str) -> Cow<'_, str> {
+pub fn sanitize(text: &str) -> Cow<'_, str> {
     spell_out(text, |character| character.escape_default().to_string())
 }
 
 /// The same for JSON, which keeps its meaning. A bare line break there is layout, never text.
-pub fn inert_json(json: &str) -> Cow<'_, str> {
+pub fn sanitize_json(json: &str) -> Cow<'_, str> {
     spell_out(json, |character| match character {
         '\n' => character.to_string(),
         _ => format!("\\u{:04x}", u32::from(character)),
@@ -40,11 +40,11 @@ fn acts(character: char) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::inert;
+    use super::sanitize;
 
     #[test]
     fn escapes_and_line_breaks_are_spelled_out_and_other_text_is_kept() {
-        assert_eq!(inert("a\x1b[2J\r\n\u{9b}\u{202e}b"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}b");
-        assert_eq!(inert("café \"買い\" \\"), "café \"買い\" \\");
+        assert_eq!(sanitize("a\x1b[2J\r\n\u{9b}\u{202e}b"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}b");
+        assert_eq!(sanitize("café \"買い\" \\"), "café \"買い\" \\");
     }
 }

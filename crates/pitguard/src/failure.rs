@@ -37,7 +37,7 @@ impl Failure {
             Self::Usage(message) => (2, message),
         };
         let message = message.strip_prefix("error: ").unwrap_or(&message);
-        let lines: Vec<_> = message.lines().map(crate::text::inert).collect();
+        let lines: Vec<_> = message.lines().map(crate::text::sanitize).collect();
         eprintln!("error: {}", lines.join("\n"));
         ExitCode::from(status)
     }

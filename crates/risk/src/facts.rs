@@ -201,7 +201,7 @@ impl AtRisk {
 pub struct PaceFacts {
     /// An earlier order like this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub twin: Option<Twin>,
+    pub twin: Option<PriorOrder>,
     /// Since a fill realised a loss.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since_loss_ms: Option<Millis>,
@@ -219,7 +219,7 @@ pub struct PaceFacts {
 
 /// An earlier order of the same instrument, side and size that did not end unfilled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Twin {
+pub struct PriorOrder {
     /// Its id.
     pub order_id: OrderId,
     /// How long ago it passed.

@@ -8,7 +8,7 @@ use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{Instrument, Money, OrderId, Percent, Price, Qty, Side, Size};
 use pitguard_risk::guardrail::link_refusal;
 
-use super::Batch;
+use super::Outbox;
 use super::receipt::batch_verdict;
 use super::reduce::Bought;
 use super::turn::{Standing, Turn};
@@ -129,7 +129,7 @@ impl Turn<'_> {
         actions: &[Action],
     ) -> Receipt {
         let (mut book, mut live, mut discarded) =
-            (self.book.clone(), self.live.clone(), Batch::default());
+            (self.book.clone(), self.live.clone(), Outbox::default());
         let mut copy =
             Turn { book: &mut book, live: &mut live, batch: &mut discarded, ..self.reborrow() };
         let receipt = copy.submit_actions(decision, actions);

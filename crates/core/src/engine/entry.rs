@@ -12,7 +12,7 @@ use super::reduce::Bought;
 use super::turn::{Standing, Turn};
 use crate::outcome::{Outcome, Preview, Receipt, Status};
 use crate::record::{Decision, Placement, Queue};
-use crate::state::{Likeness, Order};
+use crate::state::{DuplicateKey, Order};
 
 /// How many sizes in a row may be passed over as duplicates in the search for the largest.
 const DUPLICATES_SKIPPED: i64 = 16;
@@ -148,7 +148,7 @@ impl Standing<'_> {
         let passes_as_no_duplicate = |steps: &i64| {
             let size = Size::Qty(step.times(*steps));
             facts.pace.twin =
-                self.twin(&Likeness { instrument, side, size, reduction: false }, None);
+                self.twin(&DuplicateKey { instrument, side, size, reduction: false }, None);
             judge(&facts, *steps).is_ok()
         };
         let largest =

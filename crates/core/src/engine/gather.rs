@@ -3,13 +3,13 @@
 use pitguard_model::order::Role;
 use pitguard_model::value::{Instrument, Millis, Name, OrderId, Price, Qty, Side, Size, Terms};
 use pitguard_risk::facts::{
-    AtRisk, Conflicts, DayFacts, ExposureFacts, Facts, PaceFacts, Twin, Window,
+    AtRisk, Conflicts, DayFacts, ExposureFacts, Facts, PaceFacts, PriorOrder, Window,
 };
 
 use super::turn::Standing;
 use crate::exposure::{Exposure, Exposures, Leanings, leanings};
 use crate::outcome::Status;
-use crate::state::{Book, Likeness, Order};
+use crate::state::{Book, DuplicateKey, Order};
 
 impl Standing<'_> {
     /// The facts for an order that was asked for as `size`. A held order that is being approved is
@@ -49,7 +49,7 @@ impl Standing<'_> {
             },
             at_risk: self.at_risk(&all, None),
             pace: self.pace_facts(
-                &Likeness { instrument, side, size, reduction: false },
+                &DuplicateKey { instrument, side, size, reduction: false },
                 itself.map(|order| &order.id),
             ),
         }
@@ -172,7 +172,7 @@ impl Standing<'_> {
         loss(working).into_iter().chain(loss(promised)).max_by_key(|at_risk| at_risk.to_stops)
     }
 
-    fn pace_facts(&self, likeness: &Likeness, itself: Option<&OrderId>) -> PaceFacts {
+    fn pace_facts(&self, likeness: &DuplicateKey, itself: Option<&OrderId>) -> PaceFacts {
         let (pace, now) = (&self.book.pace, self.now.wall);
         let since = |at| Millis::between(at, now);
         PaceFacts {
@@ -186,7 +186,11 @@ impl Standing<'_> {
     }
 
     /// An unresolved order of this likeness, or else the latest that did not end unfilled.
-    pub(super) fn twin(&self, likeness: &Likeness, itself: Option<&OrderId>) -> Option<Twin> {
+    pub(super) fn twin(
+        &self,
+        likeness: &DuplicateKey,
+        itself: Option<&OrderId>,
+    ) -> Option<PriorOrder> {
         let orders = &self.book.orders;
         let unresolved = orders
             .open()
@@ -199,7 +203,7 @@ impl Standing<'_> {
         };
         let (at, order_id) =
             unresolved.map(|order| (order.placed_at, order.id.clone())).or_else(latest)?;
-        Some(Twin {
+        Some(PriorOrder {
             order_id,
             age_ms: Millis::between(at, self.now.wall),
             unresolved: unresolved.is_some(),

@@ -1,6 +1,6 @@
 //! Engaging the kill switch, and keeping its file true.
 
-use pitguard_model::text::inert;
+use pitguard_model::text::sanitize;
 use pitguard_model::value::{Name, Now};
 use pitguard_risk::config::Mode;
 
@@ -84,7 +84,7 @@ impl Engine {
     pub(super) fn record_kill(&mut self, now: Now, by: &str, reason: &str) {
         let (by, reason, control) = (clipped(by), clipped(reason), &self.state.control);
         let is_echo =
-            |kill: &Kill| kill.by == by && inert(&kill.reason).trim() == inert(reason).trim();
+            |kill: &Kill| kill.by == by && sanitize(&kill.reason).trim() == sanitize(reason).trim();
         let floods = by.starts_with(Kill::BY_AGENT) && control.agent_kills >= AGENT_KILLS_MAX;
         if !floods && !control.kill.as_ref().is_some_and(is_echo) {
             self.record(now, Record::KillEngaged { by: by.into(), reason: reason.into() });

@@ -36,11 +36,11 @@ use links::Link;
 pub use links::{LinkId, Origin};
 use live::Live;
 pub use operator::{Operated, OperatorError, OperatorRequest};
-pub use output::{Batch, Outgoing, Released};
+pub use output::{Outbox, Outgoing, Released};
 pub use setup::{CONFIG_UNCONFIRMED, Startup};
 use turn::{Standing, Turn};
 
-use crate::record::{Entry, Record};
+use crate::record::{JournalEntry, Record};
 use crate::state::State;
 use pitguard_model::refusal::Refusal;
 use pitguard_model::value::{IdSource, Millis, Name, Now, OrderId};
@@ -52,7 +52,7 @@ use pitguard_risk::guardrail::Chain;
 /// 1. Hand it whatever has arrived: [`call`](Self::call), [`operate`](Self::operate),
 ///    [`link_frame`](Self::link_frame) and their kin, or [`tick`](Self::tick) at
 ///    [`next_wake`](Self::next_wake).
-/// 2. [`take_batch`](Self::take_batch), and write its records to the journal.
+/// 2. [`take_outbox`](Self::take_outbox), and write its records to the journal.
 /// 3. [`release`](Self::release) the batch. This is the only way to get at the commands for the
 ///    bridges, so none can leave ahead of its record.
 /// 4. Go back to 2 while it [`has_output`](Self::has_output), then read each waiting caller's
@@ -68,7 +68,7 @@ pub struct Engine {
     undone: VecDeque<(OrderId, Refusal)>,
     allowances: Allowances,
     ids: IdSource,
-    batch: Batch,
+    batch: Outbox,
     wake: Millis,
     /// Whether the accounts were last supervised under the kill switch.
     supervised_killed: bool,
@@ -181,7 +181,7 @@ impl Engine {
 
     /// Applies a record and queues it for the journal.
     fn record(&mut self, now: Now, record: Record) {
-        let entry = Entry { ts: now.wall, record };
+        let entry = JournalEntry { ts: now.wall, record };
         self.state.apply(&entry);
         self.batch.push(entry);
     }

@@ -7,15 +7,15 @@ use pitguard_model::value::{Name, Now, OrderId};
 
 use super::{Engine, KillFileAction, LinkId};
 use crate::outcome::{Status, Subject};
-use crate::record::{DAEMON, Decision, Entry, Record};
+use crate::record::{DAEMON, Decision, JournalEntry, Record};
 
 /// How many commands that were not carried out are remembered for the callers who wait on them.
 const UNDONE_KEPT: usize = 256;
 
 /// Records to write, and the commands that wait for that.
 #[derive(Debug, Default)]
-pub struct Batch {
-    entries: Vec<Entry>,
+pub struct Outbox {
+    entries: Vec<JournalEntry>,
     outgoing: Vec<(LinkId, Outgoing)>,
     /// Whether it changes what the kill file should be.
     pub(super) touches_kill: bool,
@@ -35,16 +35,16 @@ pub enum Outgoing {
 #[derive(Debug)]
 pub struct Released {
     /// Its records, for whoever follows events.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JournalEntry>,
     /// What to do to the links, in order.
     pub outgoing: Vec<(LinkId, Outgoing)>,
     /// What to do to the kill file.
     pub kill_file: Option<KillFileAction>,
 }
 
-impl Batch {
+impl Outbox {
     /// The records to write, in order.
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[JournalEntry] {
         &self.entries
     }
 
@@ -53,7 +53,7 @@ impl Batch {
         self.entries.iter().any(|entry| entry.record.must_sync())
     }
 
-    pub(super) fn push(&mut self, entry: Entry) {
+    pub(super) fn push(&mut self, entry: JournalEntry) {
         self.touches_kill |= matches!(
             entry.record,
             Record::KillEngaged { .. } | Record::KillReleased { .. } | Record::KillFileRestored
@@ -77,14 +77,14 @@ impl Engine {
     }
 
     /// Takes all that has been decided since the last batch. Release it before any further input.
-    pub fn take_batch(&mut self) -> Batch {
+    pub fn take_outbox(&mut self) -> Outbox {
         std::mem::take(&mut self.batch)
     }
 
     /// Sets a batch's commands free. If it could not be `written`, only getting out goes ahead:
     /// its orders are refused and the kill switch is engaged, both of which make further output.
-    pub fn release(&mut self, now: Now, batch: Batch, written: bool) -> Released {
-        let Batch { entries, mut outgoing, touches_kill } = batch;
+    pub fn release(&mut self, now: Now, batch: Outbox, written: bool) -> Released {
+        let Outbox { entries, mut outgoing, touches_kill } = batch;
         if !written {
             for entry in &entries {
                 let Some((id, is_order)) = self.adds_risk(&entry.record) else { continue };

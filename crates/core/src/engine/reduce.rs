@@ -9,7 +9,7 @@ use pitguard_risk::guardrail::{link_refusal, repeat_within};
 use super::turn::{Standing, Turn};
 use crate::outcome::{Receipt, Status, Subject};
 use crate::record::{Decision, Placement, Queue};
-use crate::state::{Likeness, Order};
+use crate::state::{DuplicateKey, Order};
 
 /// The buys of one instrument that earlier elements of a batch have placed, which a sell may count on.
 #[derive(Clone, Default)]
@@ -123,7 +123,8 @@ impl Turn<'_> {
         let Terms { instrument, side, .. } = order.terms;
         let standing = self.standing();
         let judged = standing.way_is_clear(instrument).and_then(|()| {
-            let twin = standing.twin(&Likeness { instrument, side, size, reduction: true }, None);
+            let twin =
+                standing.twin(&DuplicateKey { instrument, side, size, reduction: true }, None);
             repeat_within(
                 twin.as_ref().filter(|_| !new_key),
                 self.account.guardrails.duplicate_window,

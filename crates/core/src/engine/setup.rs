@@ -7,7 +7,7 @@ use pitguard_risk::config::Config;
 use pitguard_risk::guardrail::Chain;
 
 use super::live::Live;
-use super::{Batch, Engine, operator};
+use super::{Engine, Outbox, operator};
 use crate::access::{Agent, DEFAULT_AGENT, PassphraseHash};
 use crate::record::{DAEMON, Record};
 use crate::state::State;
@@ -50,7 +50,7 @@ impl Engine {
             undone: Default::default(),
             allowances: Default::default(),
             ids: IdSource::new(seed),
-            batch: Batch::default(),
+            batch: Outbox::default(),
             wake: Millis(0),
             supervised_killed: false,
             kill_file: None,

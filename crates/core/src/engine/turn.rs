@@ -8,12 +8,12 @@ use pitguard_risk::config::{AccountConfig, Config, Mode};
 use pitguard_risk::facts::{LinkState, QuoteFacts};
 use pitguard_risk::guardrail::Chain;
 
-use super::Batch;
+use super::Outbox;
 use super::links::Link;
 use super::live::{Live, Trust};
 use crate::exposure::{Exposure, Exposures, exposures};
 use crate::outcome::{Outcome, Receipt, Status, Subject};
-use crate::record::{Decision, Entry, Placement, Record};
+use crate::record::{Decision, JournalEntry, Placement, Record};
 use crate::state::{Book, Control, Order};
 
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ pub(super) struct Turn<'a> {
     pub(super) live: &'a mut Live,
     pub(super) link: Option<&'a mut Link>,
     pub(super) ids: &'a mut IdSource,
-    pub(super) batch: &'a mut Batch,
+    pub(super) batch: &'a mut Outbox,
 }
 
 impl Standing<'_> {
@@ -166,7 +166,7 @@ impl Turn<'_> {
     pub(super) fn record(&mut self, record: Record) {
         self.control.apply(self.now.wall, &record);
         self.book.apply(self.now.wall, &record);
-        self.batch.push(Entry { ts: self.now.wall, record });
+        self.batch.push(JournalEntry { ts: self.now.wall, record });
     }
 
     pub(super) fn set_status(

@@ -9,7 +9,7 @@ use super::reduce::{Bought, no_position};
 use super::turn::Turn;
 use crate::outcome::{MovedExits, Receipt, Status};
 use crate::record::{Decision, Key, Record};
-use crate::request::{Held, Options, Write};
+use crate::request::{Options, PositionRef, Write};
 
 impl Turn<'_> {
     pub(super) fn write(
@@ -104,10 +104,10 @@ impl Turn<'_> {
     }
 
     /// The contract that a position verb means.
-    pub(super) fn instrument(&self, held: Held) -> Result<Instrument, Refusal> {
+    pub(super) fn instrument(&self, held: PositionRef) -> Result<Instrument, Refusal> {
         let root = match held {
-            Held::Instrument(instrument) => return Ok(instrument),
-            Held::Product(root) => root,
+            PositionRef::Instrument(instrument) => return Ok(instrument),
+            PositionRef::Product(root) => root,
         };
         let expiries: Vec<_> =
             self.book.positions().map(|(it, _)| it).filter(|it| it.root == root).collect();
@@ -128,7 +128,7 @@ impl Turn<'_> {
         }
     }
 
-    fn reduction(&self, held: Held, qty: Qty) -> Result<Proposal, Refusal> {
+    fn reduction(&self, held: PositionRef, qty: Qty) -> Result<Proposal, Refusal> {
         let (standing, instrument) = (self.standing(), self.instrument(held)?);
         standing.way_is_clear(instrument)?;
         let terms = Terms::market(instrument, standing.exit_side(instrument)?, qty);

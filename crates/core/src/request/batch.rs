@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::field::{ACTIONS, ELEMENT, PCT, QTY, REPLY, STOP_LOSS, TAKE_PROFIT, TICKER, VERB};
 use super::object::{Arg, Object};
-use super::order::{self, Venue};
+use super::order::{self, ParseContext};
 use super::{ACTIONS_MAX, Action, Trade, reply};
 
 /// Keys that explain an element and change nothing.
@@ -22,10 +22,10 @@ const RECEIVED_BYTES_MAX: usize = 1024;
 /// How many lists and objects it may hold and still be kept as JSON.
 const RECEIVED_NESTING_MAX: usize = 8;
 
-/// Reads `submit_actions`' list or reply. `venue` is asked for only after what needs no account.
+/// Reads `submit_actions`' list or reply. `context` is asked for only after what needs no account.
 pub(super) fn read<'a>(
     args: &Object,
-    venue: impl FnOnce() -> Result<Venue<'a>, Refusal>,
+    context: impl FnOnce() -> Result<ParseContext<'a>, Refusal>,
 ) -> Result<Vec<Action>, Refusal> {
     let (actions, reply) = (args.get(&ACTIONS), args.get(&REPLY));
     let lists = match (&actions, &reply) {
@@ -44,8 +44,8 @@ pub(super) fn read<'a>(
         return Err(InvalidRequest.because(detail));
     }
 
-    let venue = venue()?;
-    let judge = |list: &Vec<&RawValue>| list.iter().map(|raw| action(raw.get(), venue)).collect();
+    let context = context()?;
+    let judge = |list: &Vec<&RawValue>| list.iter().map(|raw| action(raw.get(), context)).collect();
     let mut decisions = lists.iter().map(judge);
     let first: Vec<Action> = decisions.next().unwrap_or_default();
     if decisions.any(|other| other != first) {
@@ -55,12 +55,12 @@ pub(super) fn read<'a>(
     Ok(first)
 }
 
-fn action(json: &str, venue: Venue) -> Action {
-    validate(json, venue)
+fn action(json: &str, context: ParseContext) -> Action {
+    validate(json, context)
         .unwrap_or_else(|refusal| Action::Dropped { received: received(json), refusal })
 }
 
-fn validate(json: &str, venue: Venue) -> Result<Action, Refusal> {
+fn validate(json: &str, context: ParseContext) -> Result<Action, Refusal> {
     let element = Object::parse(json, "an action")?;
     element.refuse_repeats(&[VERB])?;
     let Some(side) = element.require(&VERB)?.word([Some(Side::Buy), Some(Side::Sell), None])?
@@ -77,18 +77,18 @@ fn validate(json: &str, venue: Venue) -> Result<Action, Refusal> {
     let ticker = element.get(&TICKER).ok_or_else(|| missing("a `ticker`"))?;
     let size = match (element.get(&PCT), element.get(&QTY)) {
         (Some(pct), None) => Size::Pct(percent(&pct)?),
-        (None, Some(qty)) => Size::Qty(venue.on_step(order::qty(&qty)?)?),
+        (None, Some(qty)) => Size::Qty(context.on_step(order::qty(&qty)?)?),
         (None, None) => return Err(missing("`pct` or `qty`; no size is ever assumed")),
         (Some(_), Some(_)) => return Err(InvalidRequest.because("give `pct` or `qty`, not both")),
     };
     unknown?;
 
-    let (instrument, spec) = venue.instrument(&ticker)?;
+    let (instrument, spec) = context.instrument(&ticker)?;
     if side == Side::Sell && element.get(&STOP_LOSS).or(element.get(&TAKE_PROFIT)).is_some() {
         let detail = "a sell only reduces a position, so it takes no stop_loss or take_profit";
         return Err(InvalidPrice.because(detail));
     }
-    let bracket = venue.bracket(&element, spec, side, [None; 2])?;
+    let bracket = context.bracket(&element, spec, side, [None; 2])?;
     Ok(Action::Trade(Trade { instrument, spec, side, size, bracket }))
 }
 

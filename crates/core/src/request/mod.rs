@@ -85,16 +85,16 @@ pub enum Write {
     /// `set_exits`, with at least one price, each on the tick grid.
     SetExits {
         /// The position.
-        held: Held,
+        held: PositionRef,
         /// Where its stops go.
         stop_loss: Option<Price>,
         /// Where its targets go.
         take_profit: Option<Price>,
     },
     /// `reduce_position`.
-    Reduce(Held, Qty),
+    Reduce(PositionRef, Qty),
     /// `close_position`.
-    Close(Held),
+    Close(PositionRef),
     /// `flatten_account`.
     Flatten,
     /// `submit_actions`.
@@ -126,7 +126,7 @@ pub struct Options {
 
 /// How a position verb names its position.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Held {
+pub enum PositionRef {
     /// One contract or stock.
     Instrument(Instrument),
     /// A futures root, which stands for the one expiry of it that is held.

@@ -15,13 +15,13 @@ use super::object::{Arg, Object};
 
 /// What an account's instruments, sizes and prices are read against.
 #[derive(Clone, Copy)]
-pub(super) struct Venue<'a> {
+pub(super) struct ParseContext<'a> {
     pub(super) account: &'a AccountConfig,
     pub(super) contracts: &'a Contracts,
     pub(super) today: Date,
 }
 
-impl Venue<'_> {
+impl ParseContext<'_> {
     pub(super) fn instrument(self, arg: &Arg) -> Result<(Instrument, Spec), Refusal> {
         self.contracts.read(self.account.asset_class, instrument_name(arg)?, self.today)
     }
@@ -113,10 +113,10 @@ pub(super) fn qty(arg: &Arg) -> Result<Qty, Refusal> {
     Ok(qty)
 }
 
-/// Reads `place_order`'s arguments. `venue` is asked for only after what needs no account.
+/// Reads `place_order`'s arguments. `context` is asked for only after what needs no account.
 pub(super) fn proposal<'a>(
     args: &Object,
-    venue: impl FnOnce() -> Result<Venue<'a>, Refusal>,
+    context: impl FnOnce() -> Result<ParseContext<'a>, Refusal>,
 ) -> Result<Proposal, Refusal> {
     use OrderType::{Limit, Market, Stop, StopLimit};
     let side = args.require(&SIDE)?.word([Side::Buy, Side::Sell])?;
@@ -125,11 +125,11 @@ pub(super) fn proposal<'a>(
     let tif = args.get(&TIF).map_or(Ok(Tif::Day), |arg| arg.word([Tif::Day, Tif::Gtc]))?;
     let qty = qty(&args.require(&QTY)?)?;
 
-    let venue = venue()?;
-    let qty = venue.on_step(qty)?;
-    let (instrument, spec) = venue.instrument(&args.require(&INSTRUMENT)?)?;
+    let context = context()?;
+    let qty = context.on_step(qty)?;
+    let (instrument, spec) = context.instrument(&args.require(&INSTRUMENT)?)?;
     let price = |field: &'static Field, own_type: OrderType| {
-        let (price, name) = (venue.price(args, field, spec)?, field.name);
+        let (price, name) = (context.price(args, field, spec)?, field.name);
         match (price, [own_type, StopLimit].contains(&order_type)) {
             (None, true) => Err(format!("a {order_type} order needs a {name}")),
             (Some(_), false) => Err(format!(
@@ -141,7 +141,7 @@ pub(super) fn proposal<'a>(
         .map_err(|detail| InvalidPrice.because(detail))
     };
     let (limit_price, stop_price) = (price(&LIMIT_PRICE, Limit)?, price(&STOP_PRICE, Stop)?);
-    let bracket = venue.bracket(args, spec, side, [limit_price, stop_price])?;
+    let bracket = context.bracket(args, spec, side, [limit_price, stop_price])?;
     let terms = Terms { instrument, side, qty, order_type, limit_price, stop_price };
     Ok(Proposal { terms, tif, bracket, spec })
 }

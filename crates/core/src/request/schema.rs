@@ -14,8 +14,8 @@ use super::field::{
     REASONING, REDUCE_BY, WAIT,
 };
 use super::object::{Arg, Object};
-use super::order::{self, Venue};
-use super::{Call, Held, Invalid, Operation, Options, Read, Request, Write, batch};
+use super::order::{self, ParseContext};
+use super::{Call, Invalid, Operation, Options, PositionRef, Read, Request, Write, batch};
 
 const REASON_CHARS_MAX: usize = 2000;
 const WAIT_MS_DEFAULT: u32 = 2000;
@@ -68,23 +68,23 @@ impl<'a> Reader<'a> {
             Operation::GetOrders => read(self.orders()?),
             Operation::GetGuardrailStatus => read(Read::Guardrails),
             Operation::GetQuote => {
-                let (instrument, spec) = self.venue()?.instrument(&args.require(&INSTRUMENT)?)?;
+                let (instrument, spec) = self.context()?.instrument(&args.require(&INSTRUMENT)?)?;
                 read(Read::Quote(instrument, spec))
             }
-            Operation::CheckOrder => read(Read::Check(order::proposal(args, || self.venue())?)),
-            Operation::PlaceOrder => write(Write::Place(order::proposal(args, || self.venue())?)),
+            Operation::CheckOrder => read(Read::Check(order::proposal(args, || self.context())?)),
+            Operation::PlaceOrder => write(Write::Place(order::proposal(args, || self.context())?)),
             Operation::CancelOrder => write(Write::Cancel(order_id(&args.require(&ORDER_ID)?)?)),
             Operation::SetExits => write(self.set_exits()?),
             Operation::ReducePosition => {
                 let qty = order::qty(&args.require(&REDUCE_BY)?)?;
-                let qty = self.venue()?.on_step(qty)?;
+                let qty = self.context()?.on_step(qty)?;
                 write(Write::Reduce(self.held()?.0, qty))
             }
             Operation::ClosePosition => write(Write::Close(self.held()?.0)),
             Operation::FlattenAccount => write(Write::Flatten),
             Operation::SubmitActions => {
                 let dry_run = args.get(&DRY_RUN).map_or(Ok(false), |arg| arg.flag())?;
-                write(Write::Actions { actions: batch::read(args, || self.venue())?, dry_run })
+                write(Write::Actions { actions: batch::read(args, || self.context())?, dry_run })
             }
         }
     }
@@ -98,12 +98,16 @@ impl<'a> Reader<'a> {
     }
 
     fn name(&self) -> Result<Name, Refusal> {
-        self.venue().map(|venue| venue.account.name.clone())
+        self.context().map(|context| context.account.name.clone())
     }
 
-    fn venue(&self) -> Result<Venue<'a>, Refusal> {
+    fn context(&self) -> Result<ParseContext<'a>, Refusal> {
         if let Some(account) = self.account {
-            return Ok(Venue { account, contracts: &self.config.contracts, today: self.today });
+            return Ok(ParseContext {
+                account,
+                contracts: &self.config.contracts,
+                today: self.today,
+            });
         }
         let asked = quoted(self.args.require(&ACCOUNT)?.name()?);
         let names = self.config.accounts.keys().map(Name::as_str);
@@ -130,11 +134,14 @@ impl<'a> Reader<'a> {
         Ok(Read::Orders { order_id, limit: limit.unwrap_or(ORDERS_LISTED_DEFAULT) as usize })
     }
 
-    fn held(&self) -> Result<(Held, Spec), Refusal> {
-        let venue = self.venue()?;
-        let (named, spec) = venue.instrument_or_root(&self.args.require(&HELD)?)?;
-        let is_root = venue.account.asset_class == AssetClass::Futures && named.expiry.is_none();
-        Ok((if is_root { Held::Product(named.root) } else { Held::Instrument(named) }, spec))
+    fn held(&self) -> Result<(PositionRef, Spec), Refusal> {
+        let context = self.context()?;
+        let (named, spec) = context.instrument_or_root(&self.args.require(&HELD)?)?;
+        let is_root = context.account.asset_class == AssetClass::Futures && named.expiry.is_none();
+        Ok((
+            if is_root { PositionRef::Product(named.root) } else { PositionRef::Instrument(named) },
+            spec,
+        ))
     }
 
     fn set_exits(&self) -> Result<Write, Refusal> {
@@ -142,9 +149,13 @@ impl<'a> Reader<'a> {
         if args.get(&NEW_STOP).is_none() && args.get(&NEW_TARGET).is_none() {
             return Err(MissingField.because("give `stop_loss`, `take_profit` or both"));
         }
-        let (venue, (held, spec)) = (self.venue()?, self.held()?);
-        let stop_loss = venue.price(args, &NEW_STOP, spec)?;
-        Ok(Write::SetExits { held, stop_loss, take_profit: venue.price(args, &NEW_TARGET, spec)? })
+        let (context, (held, spec)) = (self.context()?, self.held()?);
+        let stop_loss = context.price(args, &NEW_STOP, spec)?;
+        Ok(Write::SetExits {
+            held,
+            stop_loss,
+            take_profit: context.price(args, &NEW_TARGET, spec)?,
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The engine joined to its journal: write, sync, and only then release.
 //!
-//! Like the engine, a [`Desk`] has no clock and never waits for anything but its storage, so the
+//! Like the engine, a [`Runtime`] has no clock and never waits for anything but its storage, so the
 //! daemon and the deterministic simulation run the same code.
 
 mod recorder;
@@ -13,7 +13,7 @@ use pitguard_risk::guardrail::Chain;
 
 use crate::access::PassphraseHash;
 use crate::engine::{Engine, Released, Startup};
-use crate::record::{DAEMON, Entry};
+use crate::record::{DAEMON, JournalEntry};
 use crate::state::State;
 pub use pitguard_journal::Error;
 use pitguard_journal::{Anchor, Fault, Journal, Line, Restored, Storage, TornTail};
@@ -55,7 +55,7 @@ pub struct Committed {
 /// 3. Read the outcomes from [`engine`](Self::engine), and answer.
 ///
 /// At the end, [`close`](Self::close) it.
-pub struct Desk<S> {
+pub struct Runtime<S> {
     engine: Engine,
     recorder: Recorder<S>,
     upkeep_at: Millis,
@@ -63,9 +63,9 @@ pub struct Desk<S> {
     found_damage: bool,
 }
 
-impl<S: Storage> Desk<S> {
+impl<S: Storage> Runtime<S> {
     /// Restores the state and starts the engine. Nothing is written until the first commit, so a
-    /// desk opens on a full disk too. The caller must hold the only right to write `storage`.
+    /// runtime opens on a full disk too. The caller must hold the only right to write `storage`.
     pub fn open(storage: S, now: Now, opening: Opening) -> Result<Self, Error> {
         let Opening { config, chain, seed, default_token, passphrase_copy } = opening;
         let (journal, Restored { state, torn, damage }) = Journal::open(storage, now.wall, apply)?;
@@ -93,7 +93,7 @@ impl<S: Storage> Desk<S> {
         &self.engine
     }
 
-    /// The engine, for inputs. Leave its `tick`, `take_batch` and `release` to the desk.
+    /// The engine, for inputs. Leave its `tick`, `take_outbox` and `release` to the runtime.
     pub fn engine_mut(&mut self) -> &mut Engine {
         &mut self.engine
     }
@@ -137,7 +137,7 @@ impl<S: Storage> Desk<S> {
             return None;
         }
 
-        let batch = self.engine.take_batch();
+        let batch = self.engine.take_outbox();
         if !batch.entries().is_empty() {
             let state = self.engine.state();
             result = self.recorder.record(now.wall, batch.entries(), batch.must_sync(), state);
@@ -152,7 +152,7 @@ impl<S: Storage> Desk<S> {
     /// Makes everything durable and brings the head up to date. Commit first: whatever the engine
     /// still holds is journaled here, but not released.
     pub fn close(mut self, now: Now) -> io::Result<()> {
-        let batch = self.engine.take_batch();
+        let batch = self.engine.take_outbox();
         self.recorder.close(now.wall, batch.entries(), self.engine.state())
     }
 
@@ -173,15 +173,15 @@ impl<S: Storage> Desk<S> {
     }
 }
 
-/// The state that a journal holds. This writes nothing, and is safe beside a running desk.
+/// The state that a journal holds. This writes nothing, and is safe beside a running runtime.
 pub fn restore(storage: &impl Storage) -> Result<Restored<State>, Error> {
     pitguard_journal::restore(storage, apply)
 }
 
 /// The record in a line that is not a checkpoint.
-pub fn entry(line: Line<'_>) -> serde_json::Result<Entry> {
+pub fn entry(line: Line<'_>) -> serde_json::Result<JournalEntry> {
     let ts = line.ts().ok_or_else(|| serde::de::Error::custom("its `ts` is not a time"))?;
-    Ok(Entry { ts, record: line.decode()? })
+    Ok(JournalEntry { ts, record: line.decode()? })
 }
 
 fn apply(state: &mut State, line: Line<'_>) -> serde_json::Result<()> {

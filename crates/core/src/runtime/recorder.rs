@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::record::{Entry, Record};
+use crate::record::{JournalEntry, Record};
 use crate::state::State;
 use jiff::Timestamp;
 use pitguard_journal::{Journal, Storage};
@@ -43,7 +43,7 @@ impl<S: Storage> Recorder<S> {
     pub(crate) fn record(
         &mut self,
         now: Timestamp,
-        entries: &[Entry],
+        entries: &[JournalEntry],
         must_sync: bool,
         state: &State,
     ) -> io::Result<()> {
@@ -64,7 +64,7 @@ impl<S: Storage> Recorder<S> {
     pub(crate) fn close(
         &mut self,
         now: Timestamp,
-        entries: &[Entry],
+        entries: &[JournalEntry],
         state: &State,
     ) -> io::Result<()> {
         self.owes_checkpoint |=
@@ -77,7 +77,7 @@ impl<S: Storage> Recorder<S> {
         self.journal.bytes_since_checkpoint() >= bytes
     }
 
-    fn append(&mut self, Entry { ts, record }: &Entry) {
+    fn append(&mut self, JournalEntry { ts, record }: &JournalEntry) {
         let backlog = if self.failing { self.journal.unsynced_bytes() } else { 0 };
         let room = if record.is_refusal() { SHED_REFUSALS_AT } else { SHED_ALL_AT };
         if backlog >= room || self.journal.append(*ts, record).is_err() {

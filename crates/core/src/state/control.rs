@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use pitguard_model::text::inert;
+use pitguard_model::text::sanitize;
 use pitguard_model::value::{Digest, Name};
 use pitguard_risk::config::Source;
 use serde::{Deserialize, Serialize};
@@ -88,7 +88,7 @@ impl Kill {
 
     /// What the kill file holds: three lines, whatever the reason has in it.
     pub fn file_text(&self) -> String {
-        format!("by: {}\nat: {}\nreason: {}\n", inert(&self.by), self.at, inert(&self.reason))
+        format!("by: {}\nat: {}\nreason: {}\n", sanitize(&self.by), self.at, sanitize(&self.reason))
     }
 
     /// Who and why, from a kill file. Text that [`Kill::file_text`] did not write is all reason.

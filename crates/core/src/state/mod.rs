@@ -21,10 +21,10 @@ pub(crate) use close::Close;
 pub(crate) use control::Control;
 pub use control::Kill;
 pub(crate) use order::Order;
-pub(crate) use pace::Likeness;
+pub(crate) use pace::DuplicateKey;
 
 use crate::access::{Agent, Caller, Keyring, PassphraseHash};
-use crate::record::{Entry, Record};
+use crate::record::{JournalEntry, Record};
 use pitguard_model::value::Name;
 use pitguard_risk::config::Source;
 
@@ -40,7 +40,7 @@ pub struct State {
 
 impl State {
     /// Takes in one record.
-    pub fn apply(&mut self, Entry { ts, record }: &Entry) {
+    pub fn apply(&mut self, JournalEntry { ts, record }: &JournalEntry) {
         self.control.apply(*ts, record);
         if let Record::AccountOpened { account, broker_account, day } = record {
             let known = self.books.iter().position(|book| book.broker_account == *broker_account);

@@ -9,7 +9,7 @@ use pitguard_model::value::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Likeness;
+use super::DuplicateKey;
 use crate::outcome::Status;
 use crate::record::{Placement, Queue};
 
@@ -154,9 +154,14 @@ impl Order {
     }
 
     /// What would make a request a repeat of it, if an agent asked for it.
-    pub(crate) fn likeness(&self) -> Option<Likeness> {
+    pub(crate) fn likeness(&self) -> Option<DuplicateKey> {
         let Terms { instrument, side, .. } = self.terms;
-        Some(Likeness { instrument, side, size: self.asked?, reduction: !self.role.is_placed() })
+        Some(DuplicateKey {
+            instrument,
+            side,
+            size: self.asked?,
+            reduction: !self.role.is_placed(),
+        })
     }
 
     /// When a fill of it was made. Whatever the broker's clock says, a fill is no older than an

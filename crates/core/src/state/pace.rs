@@ -20,11 +20,11 @@ pub(crate) struct Pace {
     pub(crate) last_exit: BTreeMap<Root, Timestamp>,
 }
 
-type Alike = BTreeMap<Likeness, Vec<(Timestamp, OrderId)>>;
+type Alike = BTreeMap<DuplicateKey, Vec<(Timestamp, OrderId)>>;
 
 /// What makes two requests the same order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Likeness {
+pub(crate) struct DuplicateKey {
     pub(crate) instrument: Instrument,
     pub(crate) side: Side,
     pub(crate) size: Size,
@@ -33,7 +33,7 @@ pub(crate) struct Likeness {
 }
 
 impl Pace {
-    pub(super) fn note(&mut self, at: Timestamp, id: &OrderId, likeness: Likeness) {
+    pub(super) fn note(&mut self, at: Timestamp, id: &OrderId, likeness: DuplicateKey) {
         let alike = self.alike.entry(likeness).or_default();
         if alike.len() == ALIKE_KEPT {
             alike.remove(0);
@@ -56,7 +56,10 @@ impl Pace {
     }
 
     /// The orders of this likeness, latest first.
-    pub(crate) fn alike(&self, likeness: &Likeness) -> impl Iterator<Item = &(Timestamp, OrderId)> {
+    pub(crate) fn alike(
+        &self,
+        likeness: &DuplicateKey,
+    ) -> impl Iterator<Item = &(Timestamp, OrderId)> {
         self.alike.get(likeness).into_iter().flatten().rev()
     }
 

@@ -21,7 +21,7 @@ fn an_order_leaves_after_one_sync_and_its_fill_is_synced_within_a_second() {
     rig.fill(&submit, 5000);
     assert_eq!((rig.records("execution").len(), rig.disk.syncs()), (1, syncs + 1));
     rig.wait(1);
-    assert_eq!((rig.disk.unsynced(), head(&rig)), (0, rig.desk.head().to_string()));
+    assert_eq!((rig.disk.unsynced(), head(&rig)), (0, rig.runtime.head().to_string()));
     rig.assert_durable();
 }
 
@@ -56,7 +56,7 @@ fn a_lazy_sync_that_fails_engages_the_kill_switch() {
     rig.fill(&rig.last("submit"), 5000);
     rig.disk.fail_syncs(true);
     rig.wait(1);
-    assert!(rig.desk.engine().state().kill().is_some());
+    assert!(rig.runtime.engine().state().kill().is_some());
     assert_eq!(rig.call("flatten_account", &json!({"account": "sim"}))["status"], "SENT");
     rig.last("flatten_account");
 }
@@ -96,7 +96,7 @@ fn a_long_outage_sheds_refusals_with_a_count_and_keeps_the_rest() {
 #[test]
 fn files_roll_and_the_newest_alone_restores_the_state() {
     let mut rig = Rig::new(BUSY);
-    rig.desk.roll_after(4096);
+    rig.runtime.roll_after(4096);
     for side in ["BUY", "SELL"].repeat(20) {
         rig.order(side, 1);
         rig.fill(&rig.last("submit"), 5000);
@@ -125,7 +125,7 @@ fn closing_syncs_and_brings_the_head_up_to_date() {
     let mut rig = Rig::new(PLAIN);
     rig.order("BUY", 1);
     rig.fill(&rig.last("submit"), 5000);
-    let last = rig.desk.head();
-    rig.desk.close(rig.now).unwrap();
+    let last = rig.runtime.head();
+    rig.runtime.close(rig.now).unwrap();
     assert_eq!((rig.disk.unsynced(), rig.disk.head().unwrap()), (0, Some(format!("{last}\n"))));
 }

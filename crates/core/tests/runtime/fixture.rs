@@ -48,7 +48,7 @@ fn assert_restores(journal: &impl Storage) {
 
 fn assert_ending(disk: Memory) {
     let mut rig = Rig::open(disk, story::CONFIG, "2027-01-05T15:02:00Z".parse().unwrap());
-    let engine = rig.desk.engine();
+    let engine = rig.runtime.engine();
     assert!(engine.authenticate("reader").is_some_and(|reader| reader.read_only));
     assert!(engine.authenticate("retired").is_none());
 

@@ -1,4 +1,4 @@
-//! The desk, under virtual time, on a disk that fails.
+//! The runtime, under virtual time, on a disk that fails.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, missing_docs)]
 
 mod commit;

@@ -1,9 +1,9 @@
-//! A desk with a clock, an agent and a scripted bridge for the broker account `Sim101`.
+//! A runtime with a clock, an agent and a scripted bridge for the broker account `Sim101`.
 
 use jiff::Timestamp;
 use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply};
 use pitguard_core::request::{Call, Operation};
-use pitguard_core::runtime::{Desk, Opening};
+use pitguard_core::runtime::{Opening, Runtime};
 use pitguard_journal::{Follower, Line, Memory};
 use pitguard_model::link::BridgeFrame;
 use pitguard_model::value::{Digest, Millis, Now};
@@ -17,7 +17,7 @@ const TOKEN: &str = "the default agent's token";
 const LINK: LinkId = LinkId(1);
 
 pub(crate) struct Rig {
-    pub(crate) desk: Desk<Memory>,
+    pub(crate) runtime: Runtime<Memory>,
     pub(crate) disk: Memory,
     pub(crate) now: Now,
     /// The frames released so far, each with the bytes that were then unsynced.
@@ -51,16 +51,16 @@ impl Rig {
             default_token: Some(Digest::of(TOKEN)),
             passphrase_copy: None,
         };
-        let desk = Desk::open(disk.clone(), now, opening).unwrap();
-        let mut rig = Self { desk, disk, now, sent: Vec::new(), failures: 0 };
+        let runtime = Runtime::open(disk.clone(), now, opening).unwrap();
+        let mut rig = Self { runtime, disk, now, sent: Vec::new(), failures: 0 };
         rig.input(|_, _| ());
         rig
     }
 
     /// Gives the engine an input, and commits.
     pub(crate) fn input<T>(&mut self, give: impl FnOnce(&mut Engine, Now) -> T) -> T {
-        let result = give(self.desk.engine_mut(), self.now);
-        while let Some(committed) = self.desk.commit(self.now) {
+        let result = give(self.runtime.engine_mut(), self.now);
+        while let Some(committed) = self.runtime.commit(self.now) {
             self.failures += usize::from(committed.failure.is_some());
             for (_, outgoing) in committed.released.outgoing {
                 if let Outgoing::Frame(frame) = outgoing {
@@ -77,8 +77,8 @@ impl Rig {
             let second = Millis::seconds(1);
             self.now = Now { wall: second.after(self.now.wall), mono: self.now.mono + second };
             self.frame(json!({"type": "heartbeat"}));
-            if self.desk.next_wake() <= self.now.mono {
-                self.desk.tick(self.now);
+            if self.runtime.next_wake() <= self.now.mono {
+                self.runtime.tick(self.now);
                 self.input(|_, _| ());
             }
         }
@@ -88,9 +88,9 @@ impl Rig {
     pub(crate) fn call(&mut self, operation: &str, arguments: &Value) -> Value {
         let operation = Operation::from_name(operation).unwrap();
         let call = Call::from_json(operation, arguments.to_string().as_bytes());
-        let caller = self.desk.engine().authenticate(TOKEN).unwrap();
+        let caller = self.runtime.engine().authenticate(TOKEN).unwrap();
         match self.input(|engine, now| engine.call(now, &caller, call)) {
-            Reply::Receipt(receipt, _) => json!(self.desk.engine().outcome(&receipt)),
+            Reply::Receipt(receipt, _) => json!(self.runtime.engine().outcome(&receipt)),
             _ => panic!("no outcome for {arguments}"),
         }
     }
@@ -169,6 +169,6 @@ impl Rig {
         let disk = self.disk.fork();
         disk.crash(0);
         let restored = pitguard_core::runtime::restore(&disk).unwrap();
-        assert_eq!((&restored.state, restored.damage), (self.desk.engine().state(), vec![]));
+        assert_eq!((&restored.state, restored.damage), (self.runtime.engine().state(), vec![]));
     }
 }

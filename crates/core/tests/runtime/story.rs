@@ -34,7 +34,7 @@ pub(crate) const CONFIG: &str = "
 /// Plays the story to its end: halted for the day, long 2, and killed.
 pub(crate) fn play() -> Rig {
     let mut rig = Rig::new(CONFIG);
-    rig.desk.roll_after(16 * 1024);
+    rig.runtime.roll_after(16 * 1024);
     set_up(&mut rig);
     trade(&mut rig);
     let mut rig = crash_overnight(rig);
@@ -44,7 +44,7 @@ pub(crate) fn play() -> Rig {
 }
 
 fn operate(rig: &mut Rig, request: OperatorRequest) {
-    let attempt = rig.desk.engine().state().passphrase().map(|hash| hash.check(PASSPHRASE));
+    let attempt = rig.runtime.engine().state().passphrase().map(|hash| hash.check(PASSPHRASE));
     rig.input(|engine, now| engine.operate(now, request, attempt)).unwrap();
 }
 
@@ -109,7 +109,7 @@ fn trade(rig: &mut Rig) {
 /// Reads spend the allowance and leave no records of their own.
 fn flood(rig: &mut Rig) {
     use pitguard_core::request::{Call, Operation};
-    let reader = rig.desk.engine().authenticate("reader").unwrap();
+    let reader = rig.runtime.engine().authenticate("reader").unwrap();
     let read = || Call::from_json(Operation::from_name("get_accounts").unwrap(), b"{}");
     for _ in 0..120 {
         rig.input(|engine, now| engine.call(now, &reader, read()));

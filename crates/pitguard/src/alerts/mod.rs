@@ -8,7 +8,7 @@ use std::future::pending;
 
 use jiff::Timestamp;
 use pitguard_core::outcome::Status;
-use pitguard_core::record::{Entry, Record};
+use pitguard_core::record::{JournalEntry, Record};
 use pitguard_journal::Anchor;
 use pitguard_model::refusal::ReasonCode;
 use pitguard_model::value::Name;
@@ -89,7 +89,7 @@ async fn until(due: Option<Instant>) {
     }
 }
 
-fn alert(Entry { ts, record }: &Entry, head: Anchor) -> Option<Alert> {
+fn alert(JournalEntry { ts, record }: &JournalEntry, head: Anchor) -> Option<Alert> {
     let (event, text) = match record {
         Record::KillEngaged { by, reason } => {
             (Event::Kill, format!("kill switch ENGAGED by {by}: {reason}"))

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Alert, Event};
-use crate::text::inert;
+use crate::text::sanitize;
 use crate::words::part;
 
 /// How much of an alert's text is sent. Discord takes 2,000 characters in all.
@@ -41,7 +41,7 @@ impl Shape {
     pub(super) fn message(self, alert: &Alert) -> Message {
         let Alert { event, account, at, head, count, .. } = alert;
         // Any of the shapes may end up in a chat, where a mention would ring every phone.
-        let text = format!("{:.TEXT_CHARS_MAX$}", inert(&alert.text)).replace('@', "@\u{200b}");
+        let text = format!("{:.TEXT_CHARS_MAX$}", sanitize(&alert.text)).replace('@', "@\u{200b}");
         let repeats = part(" (the latest of ", (*count > 1).then_some(count), ")");
         let line = format!("pitguard: {}{text}{repeats}", part("", account.as_ref(), ": "));
         let whole = format!("{line}\n{at:.0}, journal head {head}");

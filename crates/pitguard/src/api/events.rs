@@ -4,7 +4,7 @@ use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Sse};
 use futures_util::{StreamExt, stream};
 use pitguard_core::access::Agent;
-use pitguard_core::record::{Entry, Record};
+use pitguard_core::record::{JournalEntry, Record};
 
 use super::Problem;
 use crate::daemon::Session;
@@ -22,7 +22,7 @@ pub(super) async fn stream(session: Session) -> Result<impl IntoResponse, Proble
     Ok(Sse::new(opening.chain(commits.flatten())).keep_alive(KeepAlive::default()))
 }
 
-fn event(agent: &Agent, entry: &Entry) -> Option<Result<Event, axum::Error>> {
+fn event(agent: &Agent, entry: &JournalEntry) -> Option<Result<Event, axum::Error>> {
     let visible = match &entry.record {
         Record::Decision(decision) if decision.account.is_none() => decision.agent == agent.name,
         Record::Decision(_)

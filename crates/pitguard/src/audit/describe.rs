@@ -5,7 +5,7 @@ use pitguard_journal::{CHECKPOINT, Line};
 use pitguard_model::link::{Amendment, OrderReport};
 use serde_json::Value;
 
-use crate::text::inert;
+use crate::text::sanitize;
 use crate::words::part;
 
 /// What a record says, apart from its time and type. It may hold an agent's or a broker's text.
@@ -38,7 +38,8 @@ pub(crate) fn readable(line: Line<'_>) -> String {
         _ => super::intact(line).map_or_else(|error| error.to_string(), |it| describe(&it.record)),
     };
     let time = line.ts().map(|ts| format!("{ts:.3}")).unwrap_or_default();
-    inert(format!("{time} {:>6} {:<17} {words}", line.seq(), line.kind()).trim_end()).into_owned()
+    sanitize(format!("{time} {:>6} {:<17} {words}", line.seq(), line.kind()).trim_end())
+        .into_owned()
 }
 
 fn decision(it: &Decision) -> String {

@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use std::ops::ControlFlow::Continue;
 
 use anyhow::Result;
-use pitguard_core::record::{Entry, Execution, Record};
+use pitguard_core::record::{Execution, JournalEntry, Record};
 use pitguard_journal::{Storage, search};
 use pitguard_model::link::Amendment;
 use pitguard_model::value::Name;
 
 use super::filter::Filter;
 use super::{intact, scan};
-use crate::text::{inert, inert_json};
+use crate::text::{sanitize, sanitize_json};
 use crate::words::part;
 
 const COLUMNS: [&str; 10] = [
@@ -37,7 +37,7 @@ pub(crate) fn export(
 ) -> Result<Vec<String>> {
     if json {
         return fills(storage, filter, |fill| {
-            writeln!(out, "{}", inert_json(&serde_json::to_string(fill)?))
+            writeln!(out, "{}", sanitize_json(&serde_json::to_string(fill)?))
         });
     }
     let mut table = csv::Writer::from_writer(out);
@@ -53,7 +53,7 @@ fn fills(
     mut write: impl FnMut(&Execution) -> io::Result<()>,
 ) -> Result<Vec<String>> {
     let amended = last_amendments(storage)?;
-    let visit = |seq, entry: Entry| {
+    let visit = |seq, entry: JournalEntry| {
         let Record::Execution(fill) = entry.record else { return Ok(()) };
         let superseded = amended.get(&key(&fill)).is_some_and(|&last| seq < last);
         let stands = !superseded && fill.operation != Amendment::Remove;
@@ -71,7 +71,7 @@ fn last_amendments(storage: &impl Storage) -> Result<BTreeMap<(Name, Name), u64>
     for file in storage.files()? {
         for text in [r#""operation":"update""#, r#""operation":"remove""#] {
             let _ = search(storage, file, text, |line| {
-                if let Ok(Entry { record: Record::Execution(fill), .. }) = intact(line) {
+                if let Ok(JournalEntry { record: Record::Execution(fill), .. }) = intact(line) {
                     let last = amended.entry(key(&fill)).or_default();
                     *last = line.seq().max(*last);
                 }
@@ -108,7 +108,7 @@ fn text_cell(text: &str) -> String {
         let runs = piece.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
         format!("{}{piece}", if runs { "'" } else { "" })
     };
-    inert(text).split_inclusive(';').map(guard).collect()
+    sanitize(text).split_inclusive(';').map(guard).collect()
 }
 
 /// Keeps the kind of an output error, by which a closed pipe is told from a failure.

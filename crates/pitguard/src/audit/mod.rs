@@ -11,7 +11,7 @@ pub(crate) mod why;
 use std::ops::ControlFlow::{Break, Continue};
 
 use anyhow::{Result, anyhow, ensure};
-use pitguard_core::record::Entry;
+use pitguard_core::record::JournalEntry;
 use pitguard_journal::{Follower, Line, Storage};
 
 pub use describe::describe;
@@ -20,12 +20,12 @@ use filter::Filter;
 const VERIFY: &str = "run `pitguard audit verify`";
 
 /// The record in a line, provided that it is the one that was written.
-fn intact(line: Line<'_>) -> Result<Entry> {
+fn intact(line: Line<'_>) -> Result<JournalEntry> {
     ensure!(line.is_intact(), changed(line.seq()));
     decode(line)
 }
 
-fn decode(line: Line<'_>) -> Result<Entry> {
+fn decode(line: Line<'_>) -> Result<JournalEntry> {
     let unreadable = |error| anyhow!("record {} cannot be read: {error}", line.seq());
     pitguard_core::runtime::entry(line).map_err(unreadable)
 }
@@ -41,7 +41,7 @@ fn scan(
     kind: &str,
     filter: &Filter,
     mut progress: impl FnMut(u64, u64),
-    mut visit: impl FnMut(u64, Entry) -> Result<()>,
+    mut visit: impl FnMut(u64, JournalEntry) -> Result<()>,
 ) -> Result<Vec<String>> {
     let total = storage.total_size()?;
     let (mut done, mut next, mut damage) = (0, None, Vec::new());

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use jiff::Timestamp;
 use pitguard_core::outcome::Status;
-use pitguard_core::record::{Decision, Entry, Record};
+use pitguard_core::record::{Decision, JournalEntry, Record};
 use pitguard_core::replay::redecide;
 use pitguard_journal::Storage;
 use pitguard_model::refusal::{ReasonCode, Refusal};
@@ -60,22 +60,24 @@ pub(crate) fn replay(
     mut report: impl FnMut(Difference) -> Result<()>,
 ) -> Result<Tally> {
     let (chain, mut configs, mut tally) = (Chain::standard(), Configs::new(None), Tally::default());
-    tally.damage = scan(storage, "decision", filter, progress, |seq, Entry { ts, record }| {
-        let Record::Decision(decision) = record else { return Ok(()) };
-        let account = decision.account.as_deref();
-        if decision.facts.is_none() || !filter.takes_account(account) || !filter.takes_time(ts) {
-            return Ok(());
-        }
-        let config = other.map_or_else(|| configs.get(storage, seq, decision.config), Ok)?;
-        let Some(again) = redecide(&chain, &decision, config) else {
-            tally.skipped += u64::from(account.is_some_and(|it| config.account(it).is_none()));
-            return Ok(());
-        };
-        tally.replayed += 1;
-        let Some(difference) = compare(seq, ts, *decision, again) else { return Ok(()) };
-        tally.different += 1;
-        report(difference)
-    })?;
+    tally.damage =
+        scan(storage, "decision", filter, progress, |seq, JournalEntry { ts, record }| {
+            let Record::Decision(decision) = record else { return Ok(()) };
+            let account = decision.account.as_deref();
+            if decision.facts.is_none() || !filter.takes_account(account) || !filter.takes_time(ts)
+            {
+                return Ok(());
+            }
+            let config = other.map_or_else(|| configs.get(storage, seq, decision.config), Ok)?;
+            let Some(again) = redecide(&chain, &decision, config) else {
+                tally.skipped += u64::from(account.is_some_and(|it| config.account(it).is_none()));
+                return Ok(());
+            };
+            tally.replayed += 1;
+            let Some(difference) = compare(seq, ts, *decision, again) else { return Ok(()) };
+            tally.different += 1;
+            report(difference)
+        })?;
     Ok(tally)
 }
 

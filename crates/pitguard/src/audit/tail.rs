@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::describe::readable;
 use super::filter::Filter;
-use crate::text::inert_json;
+use crate::text::sanitize_json;
 
 const USUAL_COUNT: usize = 20;
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
@@ -100,7 +100,7 @@ impl Tail {
 
     fn print(&self, line: Line<'_>, out: &mut impl Write) -> io::Result<()> {
         if self.json {
-            writeln!(out, "{}", inert_json(&String::from_utf8_lossy(line.bytes())))
+            writeln!(out, "{}", sanitize_json(&String::from_utf8_lossy(line.bytes())))
         } else {
             writeln!(out, "{}", readable(line))
         }

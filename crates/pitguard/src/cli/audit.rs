@@ -15,7 +15,7 @@ use crate::audit::tail::Tail;
 use crate::audit::{export, replay, why};
 use crate::failure::{Failure, Result};
 use crate::home::{Home, config_text};
-use crate::text::{inert, inert_json};
+use crate::text::{sanitize, sanitize_json};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -157,7 +157,7 @@ fn verify(journal: &Directory, anchor: Option<Anchor>, json: bool, out: &mut imp
         }
     } else {
         for fault in faults {
-            writeln!(out, "DAMAGED: {}", inert(&fault.to_string()))?;
+            writeln!(out, "DAMAGED: {}", sanitize(&fault.to_string()))?;
         }
         writeln!(
             out,
@@ -180,7 +180,7 @@ fn decide_again(
         if json {
             differences.push(difference);
         } else {
-            bar.suspend(|| writeln!(out, "{}", inert(&difference.to_string())))?;
+            bar.suspend(|| writeln!(out, "{}", sanitize(&difference.to_string())))?;
         }
         Ok(())
     })?;
@@ -210,7 +210,7 @@ fn load(path: &Path) -> Result<Config> {
 }
 
 fn print_json(out: &mut impl Write, value: &impl Serialize) -> Result {
-    Ok(writeln!(out, "{}", inert_json(&serde_json::to_string(value)?))?)
+    Ok(writeln!(out, "{}", sanitize_json(&serde_json::to_string(value)?))?)
 }
 
 /// Draws on standard error, if that is a terminal, and clears itself away.

@@ -1,4 +1,4 @@
-//! What commands print. Every line is made inert, since most can hold an agent's or a broker's text.
+//! What commands print. Every line is sanitized, since most can hold an agent's or a broker's text.
 
 use std::io::{self, Write};
 
@@ -8,7 +8,7 @@ use pitguard_core::outcome::Outcome;
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
-use crate::text::{inert, inert_json};
+use crate::text::{sanitize, sanitize_json};
 use crate::words::{order, part};
 
 /// Prints one line. A reader that has gone away must not stop a command halfway, so it cannot fail.
@@ -18,7 +18,7 @@ macro_rules! say {
 pub(crate) use say;
 
 pub(crate) fn line(text: &str) {
-    let _ = writeln!(io::stdout(), "{}", inert(text).trim_end());
+    let _ = writeln!(io::stdout(), "{}", sanitize(text).trim_end());
 }
 
 pub(crate) fn blank() {
@@ -27,14 +27,14 @@ pub(crate) fn blank() {
 
 /// Prints a line on standard error, which keeps it out of what a script reads.
 pub(crate) fn aside(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", inert(text));
+    let _ = writeln!(io::stderr(), "{}", sanitize(text));
 }
 
 /// Prints aligned columns, or nothing if there is no row.
 pub(super) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.map(|row| row.map(|cell| inert(&cell).into_owned())));
+    table.add_rows(rows.map(|row| row.map(|cell| sanitize(&cell).into_owned())));
     if !table.is_empty() {
         table.lines().for_each(|row| say!(" {row}"));
     }
@@ -52,7 +52,7 @@ impl Format {
     /// Prints `report` as JSON, or has `in_words` print it.
     pub(super) fn print<T: Serialize>(self, report: &T, in_words: impl FnOnce(&T)) -> Result {
         if self.json {
-            writeln!(io::stdout(), "{}", inert_json(&serde_json::to_string_pretty(report)?))?;
+            writeln!(io::stdout(), "{}", sanitize_json(&serde_json::to_string_pretty(report)?))?;
         } else {
             in_words(report);
         }

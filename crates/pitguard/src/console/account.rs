@@ -8,7 +8,7 @@ use pitguard_risk::guardrail::Gauge;
 
 use super::chart::{Level, Series, chart};
 use super::gauge::limits;
-use crate::text::inert;
+use crate::text::sanitize;
 use crate::words::{self, known, money, pnl};
 
 pub(super) fn card(account: &AccountOverview, series: Option<&Series>) -> Markup {
@@ -17,7 +17,7 @@ pub(super) fn card(account: &AccountOverview, series: Option<&Series>) -> Markup
         section.card.account.doubted[account.figures.stale] {
             (heading(account))
             @if let Some((code, detail)) = blocks.filter_map(|it| it.reason_code.zip(it.detail.as_ref())).next() {
-                p.notice.warn { b { (code) } " " (inert(detail)) }
+                p.notice.warn { b { (code) } " " (sanitize(detail)) }
             }
             (figures(account))
             (chart(series, &levels(account)))
@@ -41,7 +41,7 @@ fn heading(
                     (Mode::Live, false) => span.tag.warn { "live, not armed" },
                     (mode, _) => span.tag { (mode) },
                 }
-                span.tag.(if summary.ready { "good" } else { "bad" }) { "link " (inert(&words::link(summary))) }
+                span.tag.(if summary.ready { "good" } else { "bad" }) { "link " (sanitize(&words::link(summary))) }
                 @if figures.stale { span.tag.bad { "stale" } }
                 @if let Some(code) = forbidden { span.tag.warn { (code) } }
                 @if *closing { span.tag.warn { "closing" } }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use pitguard_core::outcome::Status;
-use pitguard_core::record::{Decision, Entry, Record};
+use pitguard_core::record::{Decision, JournalEntry, Record};
 use pitguard_model::link::{Amendment, BrokerStatus};
 use pitguard_risk::config::Config;
 use pitguard_risk::guardrail::Check;
@@ -12,7 +12,7 @@ use pitguard_risk::guardrail::Check;
 use super::gauge::figure;
 use super::page::local;
 use crate::audit::why::checks;
-use crate::text::inert;
+use crate::text::sanitize;
 use crate::words::{known, mismatch, part};
 
 /// How many rows a page keeps.
@@ -20,7 +20,7 @@ pub(super) const ROWS_MAX: usize = 100;
 
 /// A record that the feed shows.
 pub(super) struct Item {
-    entry: Entry,
+    entry: JournalEntry,
     headline: Headline,
     /// The config that a decision was made under.
     config: Option<Arc<Config>>,
@@ -33,7 +33,7 @@ struct Headline {
 }
 
 impl Item {
-    pub(super) fn of(entry: Entry, config: Option<&Arc<Config>>) -> Option<Self> {
+    pub(super) fn of(entry: JournalEntry, config: Option<&Arc<Config>>) -> Option<Self> {
         let hash = entry.decision().map(|decision| decision.config);
         let config = config.filter(|config| Some(config.source.hash) == hash).cloned();
         Some(Self { headline: headline(&entry.record)?, entry, config })
@@ -101,8 +101,8 @@ pub(super) fn row(Item { entry, headline, config }: &Item) -> Markup {
     let who: Vec<_> = who.into_iter().flatten().map(|name| name.as_str()).collect();
     let line = html! {
         time title=(local(entry.ts, "%F %T %Z")) { (local(entry.ts, "%H:%M:%S")) }
-        span.what { span.tag.(headline.tone) { (headline.word) } span { (inert(&headline.text)) } }
-        span.who { (inert(&who.join(" · "))) }
+        span.what { span.tag.(headline.tone) { (headline.word) } span { (sanitize(&headline.text)) } }
+        span.who { (sanitize(&who.join(" · "))) }
     };
     html! {
         li {
@@ -118,14 +118,14 @@ fn why(decision: &Decision, config: Option<&Config>) -> Markup {
     let checks = config.and_then(|config| checks(decision, || Ok(config)).ok()).unwrap_or_default();
     html! {
         div.why {
-            @if let Some(detail) = &decision.detail { p { (inert(detail)) } }
+            @if let Some(detail) = &decision.detail { p { (sanitize(detail)) } }
             @if let Some(reason) = &decision.reason {
-                blockquote { small { "The agent's reason" } (inert(reason)) }
+                blockquote { small { "The agent's reason" } (sanitize(reason)) }
             }
             ul.checks {
                 @for it in checks.iter().filter(|it| it.is_set || it.refusal.is_some()) { (check(it)) }
             }
-            @if let ([], Some(request)) = (&checks[..], &decision.request) { code.request { (inert(request)) } }
+            @if let ([], Some(request)) = (&checks[..], &decision.request) { code.request { (sanitize(request)) } }
             code.request { "pitguard audit why " (decision.order_id) }
         }
     }
@@ -133,7 +133,7 @@ fn why(decision: &Decision, config: Option<&Config>) -> Markup {
 
 fn check(Check { name, gauges, refusal, .. }: &Check) -> Markup {
     html! {
-        li.refused[refusal.is_some()] title=[refusal.as_ref().map(|it| inert(&it.detail))] {
+        li.refused[refusal.is_some()] title=[refusal.as_ref().map(|it| sanitize(&it.detail))] {
             span { @if refusal.is_some() { "✕ " } @else { "✓ " } (name) }
             span.numbers {
                 @for it in gauges {

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use pitguard_core::record::{Entry, Record};
+use pitguard_core::record::{JournalEntry, Record};
 use pitguard_core::state::State;
 use pitguard_core::view::Overview;
 use pitguard_journal::{CHECKPOINT, Directory, Follower, Line, Storage};
@@ -79,7 +79,7 @@ impl Replica {
         }
     }
 
-    fn follow(&mut self, Entry { ts, record }: &Entry) {
+    fn follow(&mut self, JournalEntry { ts, record }: &JournalEntry) {
         match (record, record.account()) {
             (Record::ConfigLoaded { .. }, _) => self.load_config(),
             (Record::AccountReset { .. } | Record::DayStarted { .. }, Some(account)) => {

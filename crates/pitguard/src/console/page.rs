@@ -8,7 +8,7 @@ use pitguard_model::value::Millis;
 
 use super::account::card;
 use super::history::History;
-use crate::text::inert;
+use crate::text::sanitize;
 use crate::words::{known, order};
 
 /// A time by the clock on the operator's wall.
@@ -77,8 +77,8 @@ pub(super) fn board(overview: &Overview, history: &History) -> Markup {
         div.notices {
             @if let Some(kill) = &overview.kill {
                 p.notice.bad role="alert" {
-                    b { "Kill switch ENGAGED" } " by " (inert(&kill.by)) " at "
-                    (local(kill.at, "%H:%M on %b %-d")) ": " (inert(&kill.reason)) ". Only "
+                    b { "Kill switch ENGAGED" } " by " (sanitize(&kill.by)) " at "
+                    (local(kill.at, "%H:%M on %b %-d")) ": " (sanitize(&kill.reason)) ". Only "
                     code { "pitguard unkill" } " releases it."
                 }
             }
@@ -100,7 +100,7 @@ fn held_order(held: &HeldOrder, now: Timestamp) -> Markup {
                 " from " (held.agent) ", " (Millis::between(now, held.expires_at).seconds_up()) " s left"
             }
             code { "pitguard approve " (id.rsplit('-').next().unwrap_or(&id)) }
-            @if let Some(reason) = &held.reason { q { (inert(reason)) } }
+            @if let Some(reason) = &held.reason { q { (sanitize(reason)) } }
         }
     }
 }

@@ -75,11 +75,11 @@ async fn serve(home: &Home, listening: impl FnOnce(SocketAddr, &Config)) -> Resu
     let simulated = Simulated::start(home.simulator_file(), owner.engine().config(), now)?;
     owner.simulated = Some(simulated);
     owner.settle();
-    owner.copies.refresh(owner.desk.engine());
+    owner.copies.refresh(owner.runtime.engine());
     if let Err(error) = write_atomically(&home.address_file(), serde_json::to_vec(&address)?) {
         tracing::error!("{error:#}");
     }
-    listening(address.bind, owner.desk.engine().config());
+    listening(address.bind, owner.runtime.engine().config());
 
     // As a task it takes its turn after the connections that are ready, so their requests share a sync.
     let stopped = tokio::spawn(async move {
@@ -101,7 +101,7 @@ async fn serve(home: &Home, listening: impl FnOnce(SocketAddr, &Config)) -> Resu
 /// Binds every listener. Nothing is accepted until this task next waits.
 async fn open_doors(owner: &Owner, queue: &Queue, tasks: &mut JoinSet<()>) -> Result<Address> {
     let home = &owner.home;
-    let config = &owner.desk.engine().config().daemon;
+    let config = &owner.runtime.engine().config().daemon;
     let listener = listen_on(config.bind, "bind").await?;
     let bind = listener.local_addr()?;
 

@@ -4,12 +4,12 @@ use pitguard_core::record::{Decision, Record};
 use pitguard_model::link::BrokerStatus;
 use tracing::{error, info, warn};
 
-use crate::text::inert;
+use crate::text::sanitize;
 use crate::words::mismatch;
 
 /// Logs one line, which no text from an agent or a broker can break out of.
 macro_rules! say {
-    ($level:ident, $($message:tt)*) => { $level!("{}", inert(&format!($($message)*))) };
+    ($level:ident, $($message:tt)*) => { $level!("{}", sanitize(&format!($($message)*))) };
 }
 
 pub(super) fn narrate(record: &Record) {

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pitguard_core::engine::{Engine, KillFile, KillFileAction, LinkId, Outgoing};
-use pitguard_core::record::Entry;
-use pitguard_core::runtime::Desk;
+use pitguard_core::record::JournalEntry;
+use pitguard_core::runtime::Runtime;
 use pitguard_journal::Directory;
 use pitguard_model::link::{CLOSE_GOING_AWAY, CLOSE_REFUSED};
 use pitguard_model::value::{Millis, Now};
@@ -32,7 +32,7 @@ const FEED_CAPACITY: usize = 1024;
 #[derive(Debug)]
 pub struct Committed {
     /// The records, in order.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JournalEntry>,
     /// The journal's head after them, as `SEQ:HASH`.
     pub head: pitguard_journal::Anchor,
 }
@@ -42,7 +42,7 @@ pub type Feed = broadcast::Receiver<Arc<Committed>>;
 
 pub(super) struct Owner {
     pub(super) home: Home,
-    pub(super) desk: Desk<Directory>,
+    pub(super) runtime: Runtime<Directory>,
     pub(super) copies: Copies,
     /// The built-in broker. It runs only in the daemon.
     pub(super) simulated: Option<Simulated>,
@@ -60,11 +60,11 @@ pub(super) struct Owner {
 }
 
 impl Owner {
-    pub(super) fn new(home: Home, clock: Clock, desk: Desk<Directory>) -> Self {
+    pub(super) fn new(home: Home, clock: Clock, runtime: Runtime<Directory>) -> Self {
         Self {
-            copies: Copies::new(home.clone(), desk.engine()),
+            copies: Copies::new(home.clone(), runtime.engine()),
             home,
-            desk,
+            runtime,
             simulated: None,
             links: BTreeMap::new(),
             tls: None,
@@ -78,7 +78,7 @@ impl Owner {
     }
 
     pub(super) fn engine(&mut self) -> &mut Engine {
-        self.desk.engine_mut()
+        self.runtime.engine_mut()
     }
 
     /// Takes turns until dropped, which can happen only between two of them.
@@ -117,9 +117,9 @@ impl Owner {
             job(self, now);
         }
         let now = self.clock.now();
-        self.waiting.resume(self.desk.engine_mut(), now);
+        self.waiting.resume(self.runtime.engine_mut(), now);
         self.commit(now);
-        self.waiting.answer(self.desk.engine(), now.mono);
+        self.waiting.answer(self.runtime.engine(), now.mono);
     }
 
     fn keep_time(&mut self, now: Now) {
@@ -127,17 +127,17 @@ impl Owner {
             self.search_for_kill_file(now);
         }
         if let Some(simulated) = &mut self.simulated {
-            simulated.keep_time(self.desk.engine_mut(), now);
+            simulated.keep_time(self.runtime.engine_mut(), now);
         }
-        if now.mono >= self.desk.next_wake() {
-            self.desk.tick(now);
+        if now.mono >= self.runtime.next_wake() {
+            self.runtime.tick(now);
         }
     }
 
     fn next_wake(&self) -> Millis {
         let simulator = self.simulated.as_ref().map_or(Millis::NEVER, Simulated::next_wake);
         self.next_kill_search
-            .min(self.desk.next_wake())
+            .min(self.runtime.next_wake())
             .min(self.waiting.next_wake())
             .min(simulator)
     }
@@ -165,7 +165,7 @@ impl Owner {
 
     /// Writes what the engine has recorded, then carries out what that releases.
     pub(super) fn commit(&mut self, now: Now) {
-        while let Some(committed) = self.desk.commit(now) {
+        while let Some(committed) = self.runtime.commit(now) {
             let pitguard_core::runtime::Committed { released, head, failure } = committed;
             if let Some(error) = failure {
                 tracing::error!("the journal cannot be written ({error}); only getting out works");
@@ -175,7 +175,7 @@ impl Owner {
             }
             let changed = released.kill_file.map(|action| match action {
                 KillFileAction::Write(note) => {
-                    let at = self.desk.engine().state().kill().map_or(now.wall, |kill| kill.at);
+                    let at = self.runtime.engine().state().kill().map_or(now.wall, |kill| kill.at);
                     self.home.copy_kill_to_file(&note, at)
                 }
                 KillFileAction::Remove => self.home.remove_kill_files(),
@@ -226,7 +226,7 @@ impl Owner {
             let _ = self.feed.send(Arc::new(committed));
         }
         if let Some(simulated) = &mut self.simulated {
-            simulated.exchange(self.desk.engine_mut(), self.clock.now());
+            simulated.exchange(self.runtime.engine_mut(), self.clock.now());
         }
     }
 
@@ -245,10 +245,10 @@ impl Owner {
     /// Gives waiting callers what is known, closes the links and syncs the journal.
     pub(super) fn close(mut self) -> std::io::Result<()> {
         self.settle();
-        self.waiting.answer(self.desk.engine(), Millis::NEVER);
+        self.waiting.answer(self.runtime.engine(), Millis::NEVER);
         for socket in self.links.values() {
             let _ = socket.try_send(Outgoing::Close(CLOSE_GOING_AWAY));
         }
-        self.desk.close(self.clock.now())
+        self.runtime.close(self.clock.now())
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pitguard_core::access::{Keyring, PassphraseHash};
 use pitguard_core::engine::Engine;
-use pitguard_core::runtime::{Desk, Opening};
+use pitguard_core::runtime::{Opening, Runtime};
 use pitguard_journal::Directory;
 use pitguard_model::value::Digest;
 use pitguard_risk::config::{Config, Source, Webhook};
@@ -38,7 +38,7 @@ pub(super) fn open(home: &Home, _: &Lock, stand_in: StandIn) -> Result<Owner> {
             let locked = passphrase_copy.is_some() || state.passphrase().is_some();
             let source = state.config().filter(|_| locked || stand_in == StandIn::Always);
             let source = source.ok_or_else(|| Failure::usage(&fault))?;
-            let fault = crate::text::inert(fault.lines().next().unwrap_or_default());
+            let fault = crate::text::sanitize(fault.lines().next().unwrap_or_default());
             tracing::error!("config.toml is IGNORED, and the last config stays in force: {fault}");
             Config::restore(source).map_err(Failure::usage)?
         }
@@ -51,8 +51,8 @@ pub(super) fn open(home: &Home, _: &Lock, stand_in: StandIn) -> Result<Owner> {
         passphrase_copy,
     };
     let mut clock = Clock::start();
-    let desk = Desk::open(journal(home), clock.now(), opening)?;
-    let mut owner = Owner::new(home.clone(), clock, desk);
+    let runtime = Runtime::open(journal(home), clock.now(), opening)?;
+    let mut owner = Owner::new(home.clone(), clock, runtime);
     let now = owner.clock.now();
     owner.search_for_kill_file(now);
     Ok(owner)

@@ -5,7 +5,7 @@ use pitguard_model::value::Millis;
 
 use super::{Case, Notes, Unit, Verdict};
 use crate::config::Guardrails;
-use crate::facts::{Twin, Window};
+use crate::facts::{PriorOrder, Window};
 
 pub(super) fn duplicate_protection(case: &Case, notes: &mut Notes) -> Verdict {
     let (twin, window) = (case.facts.pace.twin.as_ref(), case.limits().duplicate_window);
@@ -14,7 +14,7 @@ pub(super) fn duplicate_protection(case: &Case, notes: &mut Notes) -> Verdict {
         notes.gauge("wait before the same order", Unit::Seconds, Some(left), window);
     }
     match twin {
-        Some(Twin { order_id, unresolved: true, .. }) => Err(ReasonCode::DuplicateOrder.because(format!(
+        Some(PriorOrder { order_id, unresolved: true, .. }) => Err(ReasonCode::DuplicateOrder.because(format!(
             "the same order, {order_id}, is unresolved: it timed out and may have filled; do not \
              send it again, follow it with get_orders"
         ))),
@@ -23,9 +23,9 @@ pub(super) fn duplicate_protection(case: &Case, notes: &mut Notes) -> Verdict {
 }
 
 /// Refuses if `twin` passed less than `window` ago.
-pub fn repeat_within(twin: Option<&Twin>, window: Option<Millis>) -> Verdict {
+pub fn repeat_within(twin: Option<&PriorOrder>, window: Option<Millis>) -> Verdict {
     match twin.zip(window) {
-        Some((Twin { order_id, age_ms: age, .. }, window)) if *age < window => {
+        Some((PriorOrder { order_id, age_ms: age, .. }, window)) if *age < window => {
             let detail = format!(
                 "the same order, {order_id}, passed {age} ago, and repeats are refused for \
                  {window}; if this is a retry, look that one up with get_orders"

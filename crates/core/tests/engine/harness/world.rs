@@ -5,7 +5,7 @@ use std::mem;
 use jiff::Timestamp;
 use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply, Startup};
 use pitguard_core::outcome::Receipt;
-use pitguard_core::record::Entry;
+use pitguard_core::record::JournalEntry;
 use pitguard_core::replay::redecide;
 use pitguard_core::request::Call;
 use pitguard_core::state::State;
@@ -27,7 +27,7 @@ pub(super) struct World {
     /// `Sim101`, which scripts drive, and `Sim102`.
     pub(super) brokers: [Broker; 2],
     pub(super) link: Option<LinkId>,
-    pub(super) journal: Vec<Entry>,
+    pub(super) journal: Vec<JournalEntry>,
     /// Every frame that went to a bridge, and each close code.
     pub(super) sent: Vec<Value>,
     pub(super) disk_works: bool,
@@ -133,7 +133,7 @@ impl World {
 
     fn commit(&mut self) {
         while self.engine.has_output() {
-            let batch = self.engine.take_batch();
+            let batch = self.engine.take_outbox();
             let written = self.disk_works || batch.entries().is_empty();
             let released = self.engine.release(self.now, batch, written);
             released.entries.iter().for_each(|entry| self.keep(through_json(entry)));
@@ -144,7 +144,7 @@ impl World {
         }
     }
 
-    fn keep(&mut self, entry: Entry) {
+    fn keep(&mut self, entry: JournalEntry) {
         if let Some(decision) = entry.decision().filter(|decision| decision.facts.is_some()) {
             let again = redecide(&chain(), decision, self.engine.config()).expect("no replay");
             let recorded = decision.reason_code.map_or(Ok(decision.status), Err);
@@ -173,7 +173,7 @@ impl World {
     }
 
     fn assert_journaled_as_sent(&self, sent: &Submit) {
-        let mut decisions = self.journal.iter().filter_map(Entry::decision);
+        let mut decisions = self.journal.iter().filter_map(JournalEntry::decision);
         let decided = decisions.rfind(|decision| decision.order_id == sent.order_id);
         let terms = decided.and_then(|decision| decision.order).map(|order| order.terms);
         assert!(

@@ -2,7 +2,7 @@ use jiff::civil::Weekday;
 use jiff::tz::TimeZoneDatabase;
 use jiff::{SignedDuration, Timestamp};
 use pitguard_model::calendar::{Calendar, Closure};
-use pitguard_risk::config::AssetClass::{self, Equities, Futures};
+use pitguard_model::contracts::AssetClass::{self, Equities, Futures};
 use pitguard_risk::config::Config;
 use proptest::prelude::*;
 

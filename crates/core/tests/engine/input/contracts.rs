@@ -1,7 +1,7 @@
+use pitguard_model::contracts::AssetClass::{Equities, Futures};
 use pitguard_model::contracts::Contracts;
 use pitguard_model::refusal::ReasonCode;
 use pitguard_model::value::Qty;
-use pitguard_risk::config::AssetClass::{Equities, Futures};
 
 use super::TODAY;
 use crate::support::{assert_says, v};

@@ -1,5 +1,5 @@
 use pitguard_core::request::Operation::{self, *};
-use pitguard_core::request::{BODY_BYTES_MAX, Call, Held, Read, Request, Write};
+use pitguard_core::request::{BODY_BYTES_MAX, Call, PositionRef, Read, Request, Write};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{Millis, Qty};
 use serde_json::{Value, json};
@@ -158,7 +158,7 @@ fn the_position_verbs_take_a_bare_root_and_assume_no_size() {
     let Ok(Request::Write(_, write, _)) = position(ReducePosition, json!({"qty": 1})) else {
         panic!()
     };
-    assert_eq!(write, Write::Reduce(Held::Product(v("MES")), Qty::ONE));
+    assert_eq!(write, Write::Reduce(PositionRef::Product(v("MES")), Qty::ONE));
     for qty in [json!(null), json!(""), json!("null"), json!(0)] {
         assert!(position(ReducePosition, json!({"qty": qty})).is_err(), "{qty}");
     }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use pitguard_core::record::{Decision, Entry, Record};
+use pitguard_core::record::{Decision, JournalEntry, Record};
 use pitguard_core::replay::PROBE_AGENT;
 use pitguard_journal::{Line, Storage};
 use pitguard_model::value::OrderId;
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::configs::Configs;
 use super::describe::readable;
 use super::intact;
-use crate::text::inert;
+use crate::text::sanitize;
 use crate::words::{known, part};
 
 /// All that the journal says of one id.
@@ -48,7 +48,9 @@ pub(crate) fn explain(
     let (mut judgements, mut followed) = (Vec::new(), Vec::new());
     for line in lines.iter().filter_map(|bytes| Line::parse(bytes)) {
         match intact(line) {
-            Ok(Entry { ts, record: Record::Decision(decision) }) if decision.order_id == id => {
+            Ok(JournalEntry { ts, record: Record::Decision(decision) })
+                if decision.order_id == id =>
+            {
                 let checks =
                     checks(&decision, || configs.get(storage, line.seq(), decision.config));
                 judgements.push(Judgement { seq: line.seq(), ts, decision, checks });
@@ -137,7 +139,7 @@ impl Judgement {
 }
 
 fn row(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
-    writeln!(out, "{label:<8} {}", inert(text))
+    writeln!(out, "{label:<8} {}", sanitize(text))
 }
 
 fn standing(facts: &Facts) -> String {
@@ -163,9 +165,9 @@ fn print_checks(out: &mut impl Write, checks: &[Check]) -> io::Result<()> {
     for Check { name, gauges, refusal, .. } in set {
         let verdict = if refusal.is_some() { "REFUSED" } else { "passed" };
         let numbers = gauges.iter().map(gauge).collect::<Vec<_>>().join("; ");
-        writeln!(out, "{}", inert(format!("  {verdict:<8}{name:<24} {numbers}").trim_end()))?;
+        writeln!(out, "{}", sanitize(format!("  {verdict:<8}{name:<24} {numbers}").trim_end()))?;
         if let Some(refusal) = refusal {
-            writeln!(out, "{:10}{}", "", inert(&refusal.to_string()))?;
+            writeln!(out, "{:10}{}", "", sanitize(&refusal.to_string()))?;
         }
     }
     if !unset.is_empty() {

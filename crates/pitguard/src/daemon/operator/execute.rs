@@ -230,7 +230,7 @@ fn operate(
     owner.commit(now);
     if let Some(simulated) = &mut owner.simulated {
         if configured {
-            simulated.simulator.configure(now, owner.desk.engine().config());
+            simulated.simulator.configure(now, owner.runtime.engine().config());
         }
         if let Some(account) = reset {
             simulated
@@ -241,7 +241,7 @@ fn operate(
     }
     owner.search_for_kill_file(now);
     owner.settle();
-    owner.copies.refresh(owner.desk.engine());
+    owner.copies.refresh(owner.runtime.engine());
     match owner.engine().state().kill() {
         Some(kill) if unkill => Err(OperatorError::Refused(format!(
             "the kill switch engaged again at once ({}); `pitguard doctor` looks for the cause",

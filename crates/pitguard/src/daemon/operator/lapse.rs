@@ -34,7 +34,7 @@ impl Lapse {
         }
         let Some(given) = self.killed_after else { return Ok(()) };
         if was_killed_after(owner, given) {
-            return Err(if owner.desk.found_damage() {
+            return Err(if owner.runtime.found_damage() {
                 "a kill came after this command was given, so the switch stays engaged; the journal \
                  is damaged, so see `pitguard audit verify`, then run `unkill` again"
             } else {
@@ -51,7 +51,7 @@ impl Lapse {
 pub(super) fn overlook_the_start(command: &mut Command, owner: &Owner) {
     if let Command::Unkill { given } = command
         && !was_killed_after(owner, *given)
-        && !owner.desk.found_damage()
+        && !owner.runtime.found_damage()
     {
         *given = Timestamp::now();
     }

@@ -103,7 +103,7 @@ fn with_the_daemon_down_unkill_accepts_a_clock_that_went_back() {
         passphrase_copy: None,
     };
     let journal = pitguard_journal::Directory::new(home.path("audit"));
-    pitguard_core::runtime::Desk::open(journal, now, opening).unwrap().close(now).unwrap();
+    pitguard_core::runtime::Runtime::open(journal, now, opening).unwrap().close(now).unwrap();
 
     home.run("unkill").ok();
     assert_eq!(home.records("day_rewound").len(), 1);
