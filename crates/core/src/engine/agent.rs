@@ -30,7 +30,7 @@ pub enum Reply {
 }
 
 /// A call that waits, undecided, for something from the bridge.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Parked(Box<Asking>);
 
 impl Parked {
@@ -40,7 +40,7 @@ impl Parked {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Asking {
     caller: Caller,
     call: Call,

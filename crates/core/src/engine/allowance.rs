@@ -14,10 +14,10 @@ const COUNTED_FOR: Millis = Millis::seconds(1);
 /// One request, in the units that a rate for each second adds each millisecond.
 const REQUEST: u64 = 1000;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Allowances(BTreeMap<Name, Allowance>);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Allowance {
     general: Bucket,
     getting_out: Bucket,
@@ -25,7 +25,7 @@ struct Allowance {
     refused: Option<(u64, Millis)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Bucket {
     spent: u64,
     at: Millis,

@@ -136,7 +136,7 @@ impl Engine {
                     self.take_error(now, id, request_id, clipped(&message));
                 }
             }
-            Ok(BridgeFrame::Hello(_) | BridgeFrame::Heartbeat | BridgeFrame::Unknown) => {}
+            Ok(_) => {}
             Err(Malformed { account, why }) => {
                 let why = format!("the bridge sent a malformed frame: {why}");
                 self.serve(now, id, account.as_ref(), |turn| turn.doubt(&why));

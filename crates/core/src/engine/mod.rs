@@ -57,6 +57,7 @@ use pitguard_risk::guardrail::Chain;
 ///    bridges, so none can leave ahead of its record.
 /// 4. Go back to 2 while it [`has_output`](Self::has_output), then read each waiting caller's
 ///    [`outcome`](Self::outcome) and answer.
+#[derive(Clone, Debug)]
 pub struct Engine {
     config: Config,
     chain: Chain,

@@ -13,7 +13,7 @@ use crate::record::{DAEMON, Decision, JournalEntry, Record};
 const UNDONE_KEPT: usize = 256;
 
 /// Records to write, and the commands that wait for that.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Outbox {
     entries: Vec<JournalEntry>,
     outgoing: Vec<(LinkId, Outgoing)>,

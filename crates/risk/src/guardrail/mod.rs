@@ -148,6 +148,12 @@ pub struct Chain {
     plug_ins: Vec<Arc<dyn Guardrail>>,
 }
 
+impl std::fmt::Debug for Chain {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_list().entries(self.plug_ins.iter().map(|plug_in| plug_in.name())).finish()
+    }
+}
+
 impl Chain {
     /// The chain with no plug-in.
     pub fn standard() -> Self {

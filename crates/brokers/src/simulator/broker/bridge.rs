@@ -30,7 +30,13 @@ impl Broker<'_> {
         let offered =
             OfferedAccount { name: self.name(), simulated: !self.has(Fault::RealAccount) };
         let (token, bridge) = (String::new(), BRIDGE.into());
-        let hello = Hello { protocol: PROTOCOL, token, bridge, accounts: vec![offered] };
+        let hello = Hello {
+            protocol: PROTOCOL,
+            token,
+            bridge,
+            accounts: vec![offered],
+            capabilities: Default::default(),
+        };
         self.world.wire.push(link, Event::Opened(hello));
     }
 
@@ -77,7 +83,14 @@ impl Broker<'_> {
         let cash = shown(self.account.cash());
         let equity = shown(self.account.equity(self.world));
         let positions = if connected { self.shown_positions() } else { Vec::new() };
-        let state = AccountState { account: self.name(), connected, cash, equity, positions };
+        let state = AccountState {
+            account: self.name(),
+            connected,
+            stream_down: false,
+            cash,
+            equity,
+            positions,
+        };
         self.send(BridgeFrame::AccountState(state));
     }
 
@@ -91,7 +104,8 @@ impl Broker<'_> {
         }
         let (orders, executions) = self.history(since);
         let (account, positions) = (self.name(), self.shown_positions());
-        let snapshot = Snapshot { request_id, account, positions, orders, executions };
+        let snapshot =
+            Snapshot { request_id, account, positions, orders, executions, activities: Vec::new() };
         self.send(BridgeFrame::Snapshot(snapshot));
         self.send_state();
         Ok(())

@@ -138,6 +138,7 @@ impl Broker {
         self.say(BridgeFrame::AccountState(AccountState {
             account: self.name.clone(),
             connected: !self.has(Fault::Lost),
+            stream_down: false,
             cash: Some(cash),
             equity: self.equity.or(Some(cash + positions.iter().map(worth).sum())),
             positions,
@@ -158,6 +159,7 @@ impl Broker {
                     positions,
                     orders,
                     executions,
+                    activities: Vec::new(),
                 }));
             }
             _ if self.has(Fault::Deaf) => return,

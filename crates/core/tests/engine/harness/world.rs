@@ -99,8 +99,13 @@ impl World {
     pub(super) fn connect(&mut self, bridge: &str, simulated: bool) {
         let offer = |broker: &Broker| OfferedAccount { name: broker.name.clone(), simulated };
         let accounts = self.brokers.iter().map(offer).collect();
-        let hello =
-            Hello { protocol: PROTOCOL, token: String::new(), bridge: bridge.into(), accounts };
+        let hello = Hello {
+            protocol: PROTOCOL,
+            token: String::new(),
+            bridge: bridge.into(),
+            accounts,
+            capabilities: Default::default(),
+        };
         self.links_opened += 1;
         let link = *self.link.insert(LinkId(self.links_opened));
         self.engine.link_opened(self.now, link, &hello, Origin::Outside);

@@ -1,21 +1,11 @@
-//! The frames that the daemon and a bridge exchange. `account` is always the broker's name here.
+//! The frames that go from a bridge to the daemon.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::value::{Figure, Instrument, Money, Name, OrderId, Price, Qty, Side, Terms, Tif};
-
-/// The version of the protocol.
-pub const PROTOCOL: u32 = 1;
-/// The most bytes that a frame may have.
-pub const MAX_FRAME_BYTES: usize = 16 << 20;
-/// The close code for a wrong token or protocol.
-pub const CLOSE_REFUSED: u16 = 4401;
-/// The close code for a bridge that a newer one has replaced. It stops dialling.
-pub const CLOSE_REPLACED: u16 = 4409;
-/// The close code for a bridge that should dial again.
-pub const CLOSE_GOING_AWAY: u16 = 1001;
+use super::Capabilities;
+use crate::value::{Instrument, Money, Name, OrderId, PointValue, Price, Qty, Side, Terms};
 
 /// A frame from a bridge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +35,16 @@ pub enum BridgeFrame {
         #[serde(flatten)]
         execution: ExecutionReport,
     },
+    /// A split, a rename or a movement of cash.
+    Activity {
+        /// Whose account it changed.
+        account: Name,
+        /// What happened.
+        #[serde(flatten)]
+        activity: Activity,
+    },
+    /// What the broker knows of a contract or a stock.
+    Instrument(InstrumentReport),
     /// Prices.
     Quote(Quote),
     /// A command was not carried out.
@@ -99,9 +99,17 @@ impl BridgeFrame {
             let mut seen = std::collections::BTreeSet::new();
             positions.iter().all(|position| seen.insert(position.instrument))
         };
+        let activity = |activity: &Activity| match activity.kind {
+            ActivityKind::Split { old_shares, new_shares, .. } => {
+                old_shares.is_positive() && new_shares.is_positive()
+            }
+            _ => true,
+        };
         match self {
+            Self::Activity { activity: report, .. } => activity(report),
             Self::Snapshot(snapshot) => {
                 snapshot.orders.iter().all(order)
+                    && snapshot.activities.iter().all(activity)
                     && snapshot.executions.iter().all(fill)
                     && once_each(&snapshot.positions)
             }
@@ -127,12 +135,15 @@ fn spell_strictly(part: &mut Value) {
     }
     for (name, value) in fields {
         match (name.as_str(), &mut *value) {
-            ("order_id" | "execution_id" | "parent_id" | "oco", Value::Number(id))
-                if !id.is_f64() =>
-            {
+            (
+                "order_id" | "execution_id" | "activity_id" | "parent_id" | "oco",
+                Value::Number(id),
+            ) if !id.is_f64() => {
                 *value = id.to_string().into();
             }
-            ("orders" | "executions", Value::Array(all)) => all.iter_mut().for_each(spell_strictly),
+            ("orders" | "executions" | "activities", Value::Array(all)) => {
+                all.iter_mut().for_each(spell_strictly)
+            }
             _ => {}
         }
     }
@@ -149,6 +160,9 @@ pub struct Hello {
     pub bridge: Name,
     /// The accounts that it can reach.
     pub accounts: Vec<OfferedAccount>,
+    /// What it does itself.
+    #[serde(default, deserialize_with = "crate::null_as_default")]
+    pub capabilities: Capabilities,
 }
 
 /// Leaves the token out, so that no log can hold it.
@@ -181,6 +195,10 @@ pub struct Snapshot {
     pub orders: Vec<OrderReport>,
     /// Fills since the time asked for.
     pub executions: Vec<ExecutionReport>,
+    /// Splits, renames and movements of cash since then.
+    #[serde(default, deserialize_with = "crate::null_as_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub activities: Vec<Activity>,
 }
 
 /// An account's money and positions.
@@ -190,6 +208,11 @@ pub struct AccountState {
     pub account: Name,
     /// Whether the bridge has its broker.
     pub connected: bool,
+    /// Set while order updates and fills do not arrive by themselves, though commands and
+    /// snapshots still go through.
+    #[serde(default, deserialize_with = "crate::null_as_default")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stream_down: bool,
     /// Cash, if known.
     pub cash: Option<Money>,
     /// Equity. Zero means unknown.
@@ -290,6 +313,58 @@ pub struct ExecutionReport {
     pub operation: Amendment,
 }
 
+/// A change to an account that is not a trade.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    /// Unique within the account, so that a repeat changes nothing.
+    pub activity_id: Name,
+    /// When it took effect, by the broker's clock.
+    pub time: Timestamp,
+    /// What it was.
+    #[serde(flatten)]
+    pub kind: ActivityKind,
+}
+
+/// The kinds of [`Activity`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum ActivityKind {
+    /// Every `old_shares` of a stock became `new_shares`.
+    Split {
+        /// The stock.
+        instrument: Instrument,
+        /// The 1 of a 2-for-1 split.
+        old_shares: Qty,
+        /// The 2 of a 2-for-1 split.
+        new_shares: Qty,
+    },
+    /// A stock has a new ticker.
+    Rename {
+        /// Its old ticker.
+        instrument: Instrument,
+        /// Its new ticker.
+        new_instrument: Instrument,
+    },
+    /// Money was paid in, or paid out if `amount` is negative.
+    Cash {
+        /// By how much it moved cash and equity.
+        amount: Money,
+    },
+}
+
+/// A contract's or a stock's figures as the broker has them. Any may be unknown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InstrumentReport {
+    /// What it describes.
+    pub instrument: Instrument,
+    /// The smallest move of its price.
+    pub tick_size: Option<Price>,
+    /// What one gains, in `currency`, for a move of one.
+    pub point_value: Option<PointValue>,
+    /// The ISO 4217 code of the currency that it is priced in.
+    pub currency: Option<Name>,
+}
+
 /// An instrument's prices. Zero means unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quote {
@@ -302,129 +377,3 @@ pub struct Quote {
     /// The last trade.
     pub last: Option<Price>,
 }
-
-/// A frame from the daemon.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum DaemonFrame {
-    /// The answer to a good hello.
-    Welcome {
-        /// The version that the daemon speaks.
-        protocol: u32,
-        /// How often each side sends a heartbeat.
-        heartbeat_s: Figure,
-        /// How long each side bears silence.
-        down_after_s: Figure,
-    },
-    /// A sign of life.
-    Heartbeat,
-    /// Asks for a [`Snapshot`].
-    SnapshotRequest {
-        /// Echoed in the answer.
-        request_id: OrderId,
-        /// Whose.
-        account: Name,
-        /// How far back finished orders and fills are wanted.
-        since: Timestamp,
-    },
-    /// Asks for quotes from now on.
-    Subscribe {
-        /// Echoed in an error.
-        request_id: OrderId,
-        /// Of what.
-        instrument: Instrument,
-    },
-    /// Places an order.
-    Submit(Command<Submit>),
-    /// Changes a working order.
-    Modify(Command<Modify>),
-    /// Cancels a working order.
-    Cancel(Command<Cancel>),
-    /// Cancels one instrument's orders, then closes what the broker holds of it.
-    ClosePosition(Command<ClosePosition>),
-    /// The same for every instrument.
-    FlattenAccount(Command<FlattenAccount>),
-}
-
-/// A command that touches orders.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Command<T> {
-    /// Echoed in an error. For a submit it equals the order's id.
-    pub request_id: OrderId,
-    /// Whose orders.
-    pub account: Name,
-    /// Unless this is true, the bridge refuses the command on a real account.
-    pub live: bool,
-    /// What to do.
-    #[serde(flatten)]
-    pub body: T,
-}
-
-/// A new order.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Submit {
-    /// The client order id, which the bridge accepts once.
-    pub order_id: OrderId,
-    /// Its size and prices.
-    #[serde(flatten)]
-    pub terms: Terms,
-    /// How long it stays.
-    pub tif: Tif,
-    /// The stop to place for each fill.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stop_loss: Option<Price>,
-    /// The target to place for each fill.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub take_profit: Option<Price>,
-    /// The group that it starts or joins.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub oco: Option<Name>,
-    /// Whether the bridge must refuse it if it exceeds the real position.
-    pub reduce_only: bool,
-}
-
-/// A change to a working order. What is left out stays.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Modify {
-    /// The order.
-    pub order_id: OrderId,
-    /// Its new total size, filled part included.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub qty: Option<Qty>,
-    /// Its new limit.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub limit_price: Option<Price>,
-    /// Its new stop.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stop_price: Option<Price>,
-}
-
-impl Modify {
-    /// What it makes of `terms`.
-    pub fn made_to(&self, terms: Terms) -> Terms {
-        Terms {
-            qty: self.qty.unwrap_or(terms.qty),
-            limit_price: self.limit_price.or(terms.limit_price),
-            stop_price: self.stop_price.or(terms.stop_price),
-            ..terms
-        }
-    }
-}
-
-/// A cancellation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cancel {
-    /// The order.
-    pub order_id: OrderId,
-}
-
-/// A close of one instrument.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ClosePosition {
-    /// What to close.
-    pub instrument: Instrument,
-}
-
-/// A close of the whole account.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FlattenAccount {}
