@@ -141,8 +141,8 @@ impl Books {
 
     pub(crate) fn apply(&mut self, posting: Posting) {
         match posting {
-            Posting::Order(order) => self.file_order(order),
-            Posting::Execution(fill) => self.file_execution(fill),
+            Posting::Order(order) => self.store_order(order),
+            Posting::Execution(fill) => self.store_execution(fill),
             Posting::Holding(instrument, holding) if holding.qty.is_zero() => {
                 self.holdings.remove(&instrument);
             }
@@ -168,7 +168,7 @@ impl Books {
             .chain(self.executions.iter().cloned().map(Posting::Execution))
     }
 
-    fn file_order(&mut self, order: Order) {
+    fn store_order(&mut self, order: Order) {
         let id = order.report.order_id.clone();
         let group = order.report.oco.clone().map(|oco| self.groups.entry(oco).or_default());
         if order.ended.is_some() {
@@ -181,7 +181,7 @@ impl Books {
         }
     }
 
-    fn file_execution(&mut self, fill: ExecutionReport) {
+    fn store_execution(&mut self, fill: ExecutionReport) {
         if fill.operation != Amendment::Add {
             self.executions.retain(|known| known.execution_id != fill.execution_id);
         }

@@ -9,14 +9,14 @@ use pitguard_model::value::{Instrument, Millis, Money, Name, Now, Price, Spec, T
 use pitguard_risk::config::Config;
 
 use crate::simulator::books::Books;
-use crate::simulator::broker::{Account, Broker, World};
+use crate::simulator::broker::{Account, Broker, Shared};
 use crate::simulator::fault::Fault;
 use crate::simulator::market::{Arrival, Level};
+use crate::simulator::outbox::{Event, FIRST_LINK};
 use crate::simulator::replay::Step;
 use crate::simulator::saved::{Change, Saved, Stored};
-use crate::simulator::wire::{Event, FIRST_LINK};
 
-const LONGEST_BEAT: Millis = Millis::seconds(1);
+const LONGEST_INTERVAL: Millis = Millis::seconds(1);
 
 /// Why the simulator cannot do what the operator asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -56,9 +56,9 @@ pub struct Simulator {
     accounts: BTreeMap<Name, Account>,
     /// Books that the config no longer names, by the broker's name, kept in case it does again.
     dormant: BTreeMap<Name, Books>,
-    world: World,
-    beat: Millis,
-    next_beat: Millis,
+    shared: Shared,
+    interval: Millis,
+    next_tick: Millis,
 }
 
 impl Simulator {
@@ -67,9 +67,9 @@ impl Simulator {
         let mut simulator = Self {
             accounts: BTreeMap::new(),
             dormant: stored.books,
-            world: World::new(config.contracts.clone(), stored.prices, seed),
-            beat: LONGEST_BEAT,
-            next_beat: Millis::NEVER,
+            shared: Shared::new(config.contracts.clone(), stored.prices, seed),
+            interval: LONGEST_INTERVAL,
+            next_tick: Millis::NEVER,
         };
         simulator.configure(now, config);
         simulator
@@ -82,16 +82,16 @@ impl Simulator {
 
     /// Follows a new config. An account that it leaves out keeps its books.
     pub fn configure(&mut self, now: Now, config: &Config) {
-        self.world.contracts = config.contracts.clone();
-        self.beat = config.link.heartbeat.clamp(Millis(1), LONGEST_BEAT);
-        self.next_beat = self.next_beat.min(now.mono + self.beat);
+        self.shared.contracts = config.contracts.clone();
+        self.interval = config.link.heartbeat.clamp(Millis(1), LONGEST_INTERVAL);
+        self.next_tick = self.next_tick.min(now.mono + self.interval);
         let simulated = || config.accounts.values().filter(|account| account.simulator.is_some());
         let gone = |name: &Name, old: &mut Account| {
             let new = config.accounts.get(name).filter(|new| new.simulator.is_some());
             new.is_none_or(|new| new.broker_account != old.config.broker_account)
         };
         for (_, mut account) in self.accounts.extract_if(.., gone) {
-            Broker { account: &mut account, world: &mut self.world, now }.hang_up();
+            Broker { account: &mut account, shared: &mut self.shared, now }.disconnect();
             self.dormant.insert(account.config.broker_account, account.books);
         }
         for config in simulated() {
@@ -100,23 +100,23 @@ impl Simulator {
                 Account::new(config.clone(), books)
             });
             account.config = config.clone();
-            Broker { account, world: &mut self.world, now }.dial();
+            Broker { account, shared: &mut self.shared, now }.dial();
         }
     }
 
     /// Takes a frame from the daemon. One for a link that has closed is dropped.
     pub fn receive(&mut self, now: Now, link: u64, frame: DaemonFrame) {
-        let name = self.world.links.get(&link);
+        let name = self.shared.links.get(&link);
         if let Some(account) = name.and_then(|name| self.accounts.get_mut(name)) {
-            Broker { account, world: &mut self.world, now }.receive(frame);
+            Broker { account, shared: &mut self.shared, now }.receive(frame);
         }
     }
 
     /// The daemon has closed `link`. Its bridge dials again within a second.
     pub fn link_closed(&mut self, link: u64) {
-        let name = self.world.links.get(&link);
+        let name = self.shared.links.get(&link);
         if let Some(account) = name.and_then(|name| self.accounts.get_mut(name)) {
-            account.lose_link(&mut self.world);
+            account.lose_link(&mut self.shared);
         }
     }
 
@@ -125,39 +125,39 @@ impl Simulator {
         if self.accounts.is_empty() {
             return Millis::NEVER;
         }
-        self.next_beat.min(self.world.wire.next_due())
+        self.next_tick.min(self.shared.outbox.next_due())
     }
 
     /// Does what has come due. Time that was slept through is not made up.
     pub fn tick(&mut self, now: Now) {
-        self.world.wire.release(now.mono);
-        if now.mono < self.next_beat {
+        self.shared.outbox.release(now.mono);
+        if now.mono < self.next_tick {
             return;
         }
-        self.next_beat = now.mono + self.beat;
-        let World { prices, rng, .. } = &mut self.world;
+        self.next_tick = now.mono + self.interval;
+        let Shared { prices, rng, .. } = &mut self.shared;
         let wander = |(name, level): (&Instrument, &Level)| Some((*name, level.wandered(rng)?));
         for (instrument, level) in prices.iter().filter_map(wander).collect::<Vec<_>>() {
-            self.world.set_level(instrument, level);
+            self.shared.set_level(instrument, level);
         }
-        self.each(now, |broker| broker.beat());
+        self.for_all_accounts(now, |broker| broker.tick());
     }
 
     /// The next thing to tell the daemon, and on which link.
     pub fn poll(&mut self) -> Option<(u64, Event)> {
-        self.world.wire.pop()
+        self.shared.outbox.pop()
     }
 
     /// What has changed since this or [`save_all`](Self::save_all) was last called.
     pub fn take_unsaved(&mut self) -> Option<Saved> {
-        let changes = std::mem::take(&mut self.world.unsaved);
+        let changes = std::mem::take(&mut self.shared.unsaved);
         (!changes.is_empty()).then(|| Saved::new(changes))
     }
 
     /// The whole state, which replaces everything saved before it.
     pub fn save_all(&mut self) -> Saved {
-        self.world.unsaved.clear();
-        let prices = self.world.prices.iter().map(|(&instrument, &Level { last, wanders_by })| {
+        self.shared.unsaved.clear();
+        let prices = self.shared.prices.iter().map(|(&instrument, &Level { last, wanders_by })| {
             Change::Price { instrument, last, wanders_by }
         });
         let in_use = self.accounts.values().map(|it| (&it.config.broker_account, &it.books));
@@ -195,7 +195,7 @@ impl Simulator {
 
     /// Starts `account` afresh, with its starting cash and no position, order or fault.
     pub fn reset(&mut self, now: Now, account: &str) -> Result<(), SimError> {
-        self.chosen(now, Some(account), |broker| broker.reset())
+        self.for_accounts(now, Some(account), |broker| broker.reset())
     }
 
     /// Starts `fault` on one account, or on all.
@@ -206,7 +206,7 @@ impl Simulator {
         account: Option<&str>,
     ) -> Result<(), SimError> {
         let mut started = false;
-        self.chosen(now, account, |broker| started |= broker.start_fault(fault).is_some())?;
+        self.for_accounts(now, account, |broker| started |= broker.start_fault(fault).is_some())?;
         started.then_some(()).ok_or(SimError::NothingToActOn(fault))
     }
 
@@ -217,7 +217,7 @@ impl Simulator {
         fault: Option<Fault>,
         account: Option<&str>,
     ) -> Result<(), SimError> {
-        self.chosen(now, account, |broker| broker.clear_faults(fault))
+        self.for_accounts(now, account, |broker| broker.clear_faults(fault))
     }
 
     /// The faults that are on, with their accounts.
@@ -228,7 +228,7 @@ impl Simulator {
 
     /// Places an order at the broker, behind the daemon's back.
     pub fn trade_by_hand(&mut self, now: Now, account: &str, terms: Terms) -> Result<(), SimError> {
-        self.chosen(now, Some(account), |broker| broker.trade_by_hand(terms))
+        self.for_accounts(now, Some(account), |broker| broker.trade_by_hand(terms))
     }
 
     /// The truth about `account`, whatever its bridge says.
@@ -238,12 +238,12 @@ impl Simulator {
 
     /// What `account` is truly worth at the last prices.
     pub fn equity(&self, account: &str) -> Option<Money> {
-        self.accounts.get(account).map(|account| account.equity(&self.world))
+        self.accounts.get(account).map(|account| account.equity(&self.shared))
     }
 
     fn move_price(&mut self, now: Now, instrument: Instrument, last: Price, arrival: Arrival) {
-        self.world.set_level(instrument, Level { last, wanders_by: None });
-        self.each(now, |broker| broker.price_moved(instrument, arrival));
+        self.shared.set_level(instrument, Level { last, wanders_by: None });
+        self.for_all_accounts(now, |broker| broker.price_moved(instrument, arrival));
     }
 
     fn identify_step(&self, now: Now, step: &Step) -> Result<(Instrument, Price), SimError> {
@@ -282,7 +282,7 @@ impl Simulator {
         name: &str,
         today: Date,
     ) -> Result<(Instrument, Spec), String> {
-        let contracts = &self.world.contracts;
+        let contracts = &self.shared.contracts;
         let front = || {
             let (bare, spec) = contracts.read_or_root(class, name, today).ok()?;
             Some((contracts.front(bare.root, today)?, spec))
@@ -290,14 +290,14 @@ impl Simulator {
         contracts.read(class, name, today).or_else(|refusal| front().ok_or(refusal.detail))
     }
 
-    fn each(&mut self, now: Now, mut act: impl FnMut(&mut Broker)) {
+    fn for_all_accounts(&mut self, now: Now, mut act: impl FnMut(&mut Broker)) {
         for account in self.accounts.values_mut() {
-            act(&mut Broker { account, world: &mut self.world, now });
+            act(&mut Broker { account, shared: &mut self.shared, now });
         }
     }
 
     /// Acts on the account named, in any letter case, or on all when none is.
-    fn chosen(
+    fn for_accounts(
         &mut self,
         now: Now,
         name: Option<&str>,
@@ -307,7 +307,7 @@ impl Simulator {
             return Err(SimError::NothingSimulated);
         }
         let Some(given) = name else {
-            self.each(now, act);
+            self.for_all_accounts(now, act);
             return Ok(());
         };
         let Some(account) = self.accounts.get_mut(given.trim().to_ascii_lowercase().as_str())
@@ -315,7 +315,7 @@ impl Simulator {
             let known: Vec<_> = self.accounts.keys().map(Name::as_str).collect();
             return Err(SimError::NotSimulated { given: given.into(), known: known.join(", ") });
         };
-        act(&mut Broker { account, world: &mut self.world, now });
+        act(&mut Broker { account, shared: &mut self.shared, now });
         Ok(())
     }
 }

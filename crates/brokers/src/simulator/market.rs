@@ -37,11 +37,11 @@ pub(crate) struct Level {
 /// How the price came to be where it is, which decides what an order fills at.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Arrival {
-    /// It was there before the order, which takes what it finds.
-    Standing,
-    /// It jumped. A stop fills on the far side of the gap.
+    /// The price was there before the order, which takes what it finds.
+    Unchanged,
+    /// The price jumped. A stop fills on the far side of the gap.
     Jump,
-    /// It traded through every price on the way, so a stop fills at its own.
+    /// The price traded through every price on the way, so a stop fills at its own.
     Sweep,
 }
 
@@ -87,7 +87,7 @@ impl Level {
             Some(_) if !self.triggers(order) => return None,
             Some(stop) if arrival == Arrival::Sweep => stop,
             Some(_) => touch,
-            None if arrival == Arrival::Standing => touch,
+            None if arrival == Arrival::Unchanged => touch,
             // A resting limit is first in line at its own price, and gets no better.
             None => terms
                 .limit_price

@@ -8,12 +8,12 @@ mod broker;
 mod fault;
 mod handle;
 mod market;
+mod outbox;
 pub mod replay;
 mod saved;
-mod wire;
 
 pub use books::{Books, Holding, Order};
 pub use fault::{Fault, UnknownFault};
 pub use handle::{SimError, Simulator};
+pub use outbox::Event;
 pub use saved::{Change, NewerFormat, Posting, Saved, Stored};
-pub use wire::Event;

@@ -41,7 +41,7 @@ impl Saved {
 pub enum Change {
     /// A price moved.
     Price {
-        /// Whose.
+        /// The contract or stock.
         instrument: Instrument,
         /// The last trade.
         last: Price,

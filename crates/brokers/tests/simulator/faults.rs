@@ -3,14 +3,14 @@ use pitguard_model::link::BridgeFrame;
 use pitguard_model::value::Qty;
 use serde_json::json;
 
-use crate::bench::{Bench, FUTURES, MES, config, n};
+use crate::harness::{FUTURES, Harness, MES, config, n};
 
 const FILLED: [&str; 2] = ["Filled BUY 1 MARKET", "Add BUY 1 at 5000"];
 
-fn with(fault: Fault) -> Bench {
-    let mut bench = Bench::pinned();
-    bench.fault(fault);
-    bench
+fn with(fault: Fault) -> Harness {
+    let mut harness = Harness::pinned();
+    harness.fault(fault);
+    harness
 }
 
 #[test]
@@ -27,22 +27,22 @@ fn what_a_market_order_meets_under_each_fault() {
         (Fault::Repeat, &[FILLED[0], FILLED[0], FILLED[1], FILLED[1]], 1),
         (Fault::RealAccount, &["error"], 0),
     ];
-    for (fault, heard, position) in cases {
-        let mut bench = with(fault);
-        assert_eq!(bench.order("a", "BUY 1"), heard, "{fault}");
-        assert_eq!(bench.position(), Qty::whole(position), "{fault}");
-        bench.clear();
-        bench.wait(2);
-        assert_eq!(bench.order("b", "BUY 1"), FILLED, "{fault}");
+    for (fault, received, position) in cases {
+        let mut harness = with(fault);
+        assert_eq!(harness.order("a", "BUY 1"), received, "{fault}");
+        assert_eq!(harness.position(), Qty::whole(position), "{fault}");
+        harness.clear();
+        harness.wait(2);
+        assert_eq!(harness.order("b", "BUY 1"), FILLED, "{fault}");
     }
 }
 
 #[test]
 fn what_was_withheld_comes_late() {
     for fault in [Fault::WithholdAcks, Fault::Silent] {
-        let mut bench = with(fault);
-        bench.order("a", "BUY 1");
-        assert_eq!(bench.clear(), FILLED);
+        let mut harness = with(fault);
+        harness.order("a", "BUY 1");
+        assert_eq!(harness.clear(), FILLED);
     }
 }
 
@@ -53,23 +53,23 @@ fn a_real_account_obeys_live_commands() {
 
 #[test]
 fn a_stop_fills_while_disconnected_and_the_snapshot_tells() {
-    let mut bench = Bench::pinned();
-    bench.bracket("BUY 1");
-    assert_eq!(bench.fault(Fault::Disconnect), ["closed"]);
-    assert!(bench.price(MES, "4980").is_empty() && bench.wait(5).is_empty());
-    assert_eq!(bench.clear(), ["opened"]);
-    assert_eq!(bench.send("snapshot_request", json!({})), ["3 orders, 2 fills"]);
-    bench.fault(Fault::FailSnapshots);
-    assert_eq!(bench.send("snapshot_request", json!({})), ["error"]);
+    let mut harness = Harness::pinned();
+    harness.bracket("BUY 1");
+    assert_eq!(harness.fault(Fault::Disconnect), ["closed"]);
+    assert!(harness.price(MES, "4980").is_empty() && harness.wait(5).is_empty());
+    assert_eq!(harness.clear(), ["opened"]);
+    assert_eq!(harness.send("snapshot_request", json!({})), ["3 orders, 2 fills"]);
+    harness.fault(Fault::FailSnapshots);
+    assert_eq!(harness.send("snapshot_request", json!({})), ["error"]);
 }
 
 #[test]
 fn account_state_stalls_lags_and_loses_its_numbers() {
     let state_after_a_fill = |fault| {
-        let mut bench = with(fault);
-        bench.order("a", "BUY 1");
-        bench.wait(1);
-        bench
+        let mut harness = with(fault);
+        harness.order("a", "BUY 1");
+        harness.wait(1);
+        harness
     };
     assert_eq!(state_after_a_fill(Fault::StallState).state, None);
     assert_eq!(state_after_a_fill(Fault::ZeroEquity).money(), "0 0");
@@ -82,112 +82,118 @@ fn account_state_stalls_lags_and_loses_its_numbers() {
 
 #[test]
 fn each_part_of_a_fill_gets_its_own_pair_and_shrinks_its_partner() {
-    let mut bench = with(Fault::PartialFills);
-    assert_eq!(bench.bracket("BUY 4")[..2], ["PartiallyFilled BUY 4 MARKET", "Add BUY 2 at 5000"]);
-    bench.wait(1);
-    bench.wait(1);
-    assert_eq!((bench.position(), bench.books().working().count()), (n("4"), 6));
-    assert_eq!(bench.price(MES, "5010")[2], "Working SELL 1 STOP 4990");
-    bench.price(MES, "4990");
-    assert_eq!((bench.position(), bench.books().working().count()), (Qty::ZERO, 0));
+    let mut harness = with(Fault::PartialFills);
+    assert_eq!(
+        harness.bracket("BUY 4")[..2],
+        ["PartiallyFilled BUY 4 MARKET", "Add BUY 2 at 5000"]
+    );
+    harness.wait(1);
+    harness.wait(1);
+    assert_eq!((harness.position(), harness.books().working().count()), (n("4"), 6));
+    assert_eq!(harness.price(MES, "5010")[2], "Working SELL 1 STOP 4990");
+    harness.price(MES, "4990");
+    assert_eq!((harness.position(), harness.books().working().count()), (Qty::ZERO, 0));
 }
 
 #[test]
 fn two_flattens_and_a_target_that_beats_its_cancel_end_flat() {
-    let mut bench = with(Fault::SlowCancels);
-    bench.bracket("BUY 3");
-    (0..2).for_each(|_| assert!(bench.send("flatten_account", json!({})).is_empty()));
-    bench.price(MES, "5010");
-    bench.wait(1);
-    assert_eq!((bench.position(), bench.books().executions().len()), (Qty::ZERO, 2));
+    let mut harness = with(Fault::SlowCancels);
+    harness.bracket("BUY 3");
+    (0..2).for_each(|_| assert!(harness.send("flatten_account", json!({})).is_empty()));
+    harness.price(MES, "5010");
+    harness.wait(1);
+    assert_eq!((harness.position(), harness.books().executions().len()), (Qty::ZERO, 2));
 }
 
 #[test]
 fn a_second_close_leaves_the_first_closing_order_to_its_work() {
-    let mut bench = Bench::pinned();
-    bench.order("a", "BUY 3");
-    bench.fault(Fault::SlowFills);
-    assert_eq!(bench.send("close_position", json!({})), ["Working SELL 3 MARKET"]);
-    assert!(bench.send("flatten_account", json!({})).is_empty());
-    assert_eq!(bench.wait(1), ["Filled SELL 3 MARKET", "Add SELL 3 at 5000"]);
+    let mut harness = Harness::pinned();
+    harness.order("a", "BUY 3");
+    harness.fault(Fault::SlowFills);
+    assert_eq!(harness.send("close_position", json!({})), ["Working SELL 3 MARKET"]);
+    assert!(harness.send("flatten_account", json!({})).is_empty());
+    assert_eq!(harness.wait(1), ["Filled SELL 3 MARKET", "Add SELL 3 at 5000"]);
 }
 
 #[test]
 fn a_slow_limit_order_that_crosses_the_market_fills_at_the_market() {
-    let mut bench = with(Fault::SlowFills);
-    bench.order("a", "BUY 1 LIMIT 5020");
-    assert_eq!(bench.wait(1), ["Filled BUY 1 LIMIT 5020", "Add BUY 1 at 5000"]);
+    let mut harness = with(Fault::SlowFills);
+    harness.order("a", "BUY 1 LIMIT 5020");
+    assert_eq!(harness.wait(1), ["Filled BUY 1 LIMIT 5020", "Add BUY 1 at 5000"]);
 }
 
 #[test]
 fn both_legs_can_fill_when_oco_is_slow() {
-    let mut bench = with(Fault::SlowOco);
-    bench.bracket("BUY 1");
-    bench.price(MES, "5010");
-    bench.price(MES, "4990");
-    assert_eq!(bench.position(), -Qty::ONE);
+    let mut harness = with(Fault::SlowOco);
+    harness.bracket("BUY 1");
+    harness.price(MES, "5010");
+    harness.price(MES, "4990");
+    assert_eq!(harness.position(), -Qty::ONE);
 }
 
 #[test]
 fn exits_closes_and_changes_can_be_refused() {
-    let mut bench = with(Fault::RejectExits);
-    assert_eq!(bench.bracket("BUY 1")[2], "Rejected SELL 1 STOP 4990");
-    bench.order("stop", "SELL 1 STOP 4990");
-    bench.fault(Fault::RejectChanges);
-    assert_eq!(bench.send("cancel", json!({"order_id": "stop"})), ["error"]);
-    bench.fault(Fault::RejectCloses);
-    assert_eq!(bench.send("close_position", json!({}))[1], "Rejected SELL 1 MARKET");
+    let mut harness = with(Fault::RejectExits);
+    assert_eq!(harness.bracket("BUY 1")[2], "Rejected SELL 1 STOP 4990");
+    harness.order("stop", "SELL 1 STOP 4990");
+    harness.fault(Fault::RejectChanges);
+    assert_eq!(harness.send("cancel", json!({"order_id": "stop"})), ["error"]);
+    harness.fault(Fault::RejectCloses);
+    assert_eq!(harness.send("close_position", json!({}))[1], "Rejected SELL 1 MARKET");
 }
 
 #[test]
 fn reordered_events_all_arrive_and_some_overtake() {
-    let mut bench = with(Fault::Reorder);
+    let mut harness = with(Fault::Reorder);
     let fill_came_first = (0..20).map(|index| {
-        assert!(bench.order(&index.to_string(), "BUY 1").is_empty());
-        let heard = bench.wait(1);
-        assert_eq!(heard.len(), 2);
-        heard != FILLED
+        assert!(harness.order(&index.to_string(), "BUY 1").is_empty());
+        let received = harness.wait(1);
+        assert_eq!(received.len(), 2);
+        received != FILLED
     });
     assert!((1..20).contains(&fill_came_first.filter(|first| *first).count()));
 }
 
 #[test]
 fn a_replayed_fill_has_no_order_id_and_a_hidden_commission_is_still_charged() {
-    let mut bench = with(Fault::HideCommission);
-    bench.order("a", "BUY 1");
-    assert_eq!(bench.fault(Fault::Replay), FILLED);
-    let Some(BridgeFrame::Execution { execution, .. }) = bench.frames.last() else { panic!() };
+    let mut harness = with(Fault::HideCommission);
+    harness.order("a", "BUY 1");
+    assert_eq!(harness.fault(Fault::Replay), FILLED);
+    let Some(BridgeFrame::Execution { execution, .. }) = harness.frames.last() else { panic!() };
     assert_eq!((&execution.order_id, execution.commission), (&None, None));
-    assert_eq!(bench.money(), "49999.5 49999.5");
+    assert_eq!(harness.money(), "49999.5 49999.5");
 }
 
 #[test]
 fn faults_that_are_one_event_change_the_books_once() {
-    let mut bench = Bench::pinned();
-    let nothing = bench.sim.start_fault(bench.now, Fault::ManualClose, None);
+    let mut harness = Harness::pinned();
+    let nothing = harness.sim.start_fault(harness.now, Fault::ManualClose, None);
     assert_eq!(nothing, Err(SimError::NothingToActOn(Fault::ManualClose)));
-    bench.bracket("BUY 1");
-    assert_eq!(bench.fault(Fault::ManualTrade), FILLED);
-    assert_eq!(bench.fault(Fault::AmendFill), ["Update BUY 1 at 5000.25"]);
-    assert_eq!(bench.sim.equity("sim"), Some(n("49997.75")));
-    assert_eq!(bench.fault(Fault::BustFill), ["Remove BUY 1 at 5000.25"]);
-    assert_eq!(bench.sim.equity("sim"), Some(n("49999.5")));
-    assert!(bench.fault(Fault::PositionDrift).is_empty());
-    assert_eq!(bench.fault(Fault::ManualClose)[1], "Add SELL 2 at 5000");
-    assert_eq!(bench.books().working().count(), 2);
-    assert_eq!(bench.fault(Fault::MalformedFrame), ["malformed"]);
-    assert_eq!(bench.sim.faults(), []);
+    harness.bracket("BUY 1");
+    assert_eq!(harness.fault(Fault::ManualTrade), FILLED);
+    assert_eq!(harness.fault(Fault::AmendFill), ["Update BUY 1 at 5000.25"]);
+    assert_eq!(harness.sim.equity("sim"), Some(n("49997.75")));
+    assert_eq!(harness.fault(Fault::BustFill), ["Remove BUY 1 at 5000.25"]);
+    assert_eq!(harness.sim.equity("sim"), Some(n("49999.5")));
+    assert!(harness.fault(Fault::PositionDrift).is_empty());
+    assert_eq!(harness.fault(Fault::ManualClose)[1], "Add SELL 2 at 5000");
+    assert_eq!(harness.books().working().count(), 2);
+    assert_eq!(harness.fault(Fault::MalformedFrame), ["malformed"]);
+    assert_eq!(harness.sim.faults(), []);
 }
 
 #[test]
 fn a_fault_can_be_kept_to_one_account() {
-    let mut bench = Bench::pinned();
+    let mut harness = Harness::pinned();
     let second = FUTURES.replace("accounts.sim", "accounts.two").replace("101", "102");
-    bench.sim.configure(bench.now, &config(&(second + FUTURES)));
-    bench.sim.start_fault(bench.now, Fault::Reject, Some("two")).unwrap();
-    bench.sim.start_fault(bench.now, Fault::Repeat, None).unwrap();
-    bench.sim.clear_faults(bench.now, Some(Fault::Repeat), Some("two")).unwrap();
-    assert_eq!(bench.sim.faults(), [("sim".into(), Fault::Repeat), ("two".into(), Fault::Reject)]);
+    harness.sim.configure(harness.now, &config(&(second + FUTURES)));
+    harness.sim.start_fault(harness.now, Fault::Reject, Some("two")).unwrap();
+    harness.sim.start_fault(harness.now, Fault::Repeat, None).unwrap();
+    harness.sim.clear_faults(harness.now, Some(Fault::Repeat), Some("two")).unwrap();
+    assert_eq!(
+        harness.sim.faults(),
+        [("sim".into(), Fault::Repeat), ("two".into(), Fault::Reject)]
+    );
 }
 
 #[test]

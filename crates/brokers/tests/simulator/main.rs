@@ -1,7 +1,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, missing_docs)]
 
-mod bench;
 mod faults;
+mod harness;
 mod orders;
 mod replay;
 mod saving;

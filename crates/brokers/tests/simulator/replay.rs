@@ -1,6 +1,6 @@
 use pitguard_brokers::simulator::replay::{self, ReplayError};
 
-use crate::bench::{Bench, STOCKS, n};
+use crate::harness::{Harness, STOCKS, n};
 
 const BARS: &str = "500 499.5 502 501.25 501 1503 498 499";
 
@@ -111,36 +111,38 @@ fn a_bad_row_is_named_by_its_line() {
 #[test]
 fn a_stop_fills_at_its_price_inside_a_bar_and_at_the_open_after_a_gap() {
     for (bar, filled_at) in [("5000;5001;4980;4999", "4990"), ("4985;5001;4980;4999", "4985")] {
-        let mut bench = Bench::pinned();
-        bench.bracket("BUY 1");
+        let mut harness = Harness::pinned();
+        harness.bracket("BUY 1");
         let file = format!("20270104 093100;{bar};1");
         for step in replay::read(file.as_bytes(), None, "MES 03-27.Last.txt").unwrap() {
-            bench.sim.play(bench.now, &step).unwrap();
+            harness.sim.play(harness.now, &step).unwrap();
         }
-        assert_eq!(bench.books().executions()[1].price, n(filled_at));
+        assert_eq!(harness.books().executions()[1].price, n(filled_at));
     }
 }
 
 #[test]
 fn one_bar_can_fill_an_entry_and_then_its_stop_at_its_own_price() {
-    let mut bench = Bench::pinned();
-    bench.bracket("BUY 1 LIMIT 4995");
+    let mut harness = Harness::pinned();
+    harness.bracket("BUY 1 LIMIT 4995");
     let file = b"20270104 093100;5000;5001;4980;4999;1";
     for step in replay::read(file, None, "MES 03-27.Last.txt").unwrap() {
-        bench.sim.play(bench.now, &step).unwrap();
+        harness.sim.play(harness.now, &step).unwrap();
     }
-    let prices: Vec<_> = bench.books().executions().iter().map(|fill| fill.price).collect();
+    let prices: Vec<_> = harness.books().executions().iter().map(|fill| fill.price).collect();
     assert_eq!(prices, [n("4995"), n("4990")]);
 }
 
 #[test]
 fn float_noise_is_dropped_and_a_bad_ticker_is_found_before_anything_plays() {
-    let mut bench = Bench::new(STOCKS);
+    let mut harness = Harness::new(STOCKS);
     let steps = replay::read(b"SPY,472.6499938964844\nA B C,12.3425", None, "").unwrap();
-    assert!(bench.sim.check(bench.now, &steps).unwrap_err().to_string().starts_with("line 2: "));
-    bench.sim.play(bench.now, &steps[0]).unwrap();
-    let heard = bench.order_with("a", "BUY 1", serde_json::json!({"instrument": "SPY"}));
-    assert_eq!(heard[1], "Add BUY 1 at 472.65");
+    assert!(
+        harness.sim.check(harness.now, &steps).unwrap_err().to_string().starts_with("line 2: ")
+    );
+    harness.sim.play(harness.now, &steps[0]).unwrap();
+    let received = harness.order_with("a", "BUY 1", serde_json::json!({"instrument": "SPY"}));
+    assert_eq!(received[1], "Add BUY 1 at 472.65");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use pitguard_brokers::simulator::{Fault, Saved, Stored};
 use serde_json::json;
 
-use crate::bench::{Bench, FUTURES, MES, n};
+use crate::harness::{FUTURES, Harness, MES, n};
 
 fn line(saved: Option<Saved>) -> String {
     serde_json::to_string(&saved.unwrap()).unwrap()
@@ -15,20 +15,20 @@ fn stored(lines: &[String]) -> Stored {
 
 #[test]
 fn appended_changes_and_a_compaction_restore_the_same_account() {
-    let mut bench = Bench::pinned();
-    bench.bracket("BUY 2");
-    let mut lines = vec![line(bench.sim.take_unsaved())];
-    bench.fault(Fault::AmendFill);
-    bench.order("rests", "BUY 1 STOP_LIMIT 4999 4995");
-    lines.push(line(bench.sim.take_unsaved()));
-    assert_eq!(bench.sim.take_unsaved(), None);
-    assert_eq!(stored(&lines), stored(&[line(Some(bench.sim.save_all()))]));
+    let mut harness = Harness::pinned();
+    harness.bracket("BUY 2");
+    let mut lines = vec![line(harness.sim.take_unsaved())];
+    harness.fault(Fault::AmendFill);
+    harness.order("rests", "BUY 1 STOP_LIMIT 4999 4995");
+    lines.push(line(harness.sim.take_unsaved()));
+    assert_eq!(harness.sim.take_unsaved(), None);
+    assert_eq!(stored(&lines), stored(&[line(Some(harness.sim.save_all()))]));
 
-    let mut restored = Bench::restored(FUTURES, stored(&lines), 2);
-    assert_eq!(restored.books(), bench.books());
+    let mut restored = Harness::restored(FUTURES, stored(&lines), 2);
+    assert_eq!(restored.books(), harness.books());
     assert_eq!(restored.order("entry", "BUY 2"), ["error"]);
-    assert_eq!(restored.price(MES, "4990"), bench.price(MES, "4990"));
-    assert_eq!((restored.position(), restored.money()), (n("1"), bench.money()));
+    assert_eq!(restored.price(MES, "4990"), harness.price(MES, "4990"));
+    assert_eq!((restored.position(), restored.money()), (n("1"), harness.money()));
 }
 
 #[test]
@@ -39,28 +39,28 @@ fn a_later_format_is_refused() {
 
 #[test]
 fn an_order_saves_no_more_for_what_came_before_it() {
-    let mut bench = Bench::pinned();
+    let mut harness = Harness::pinned();
     let mut sizes = (0..300).map(|index| {
-        bench.order(&format!("rests-{index}"), "BUY 1 LIMIT 4000");
-        bench.sim.take_unsaved();
-        bench.order(&index.to_string(), "BUY 1");
-        bench.sim.take_unsaved().unwrap().changes().len()
+        harness.order(&format!("rests-{index}"), "BUY 1 LIMIT 4000");
+        harness.sim.take_unsaved();
+        harness.order(&index.to_string(), "BUY 1");
+        harness.sim.take_unsaved().unwrap().changes().len()
     });
     assert!(sizes.all(|changes| changes == 4));
 }
 
 #[test]
 fn only_this_trading_day_and_the_last_are_kept() {
-    let mut bench = Bench::pinned();
+    let mut harness = Harness::pinned();
     for day in 0..30 {
-        bench.wait(24 * 3600);
-        bench.order_with(&day.to_string(), "BUY 1", json!({"stop_loss": 4990}));
-        bench.send("flatten_account", json!({}));
+        harness.wait(24 * 3600);
+        harness.order_with(&day.to_string(), "BUY 1", json!({"stop_loss": 4990}));
+        harness.send("flatten_account", json!({}));
     }
-    assert_eq!(bench.send("snapshot_request", json!({})), ["6 orders, 4 fills"]);
-    let restored = stored(&[line(Some(bench.sim.save_all()))]);
-    let books = bench.books().clone();
-    let mut again = Bench::restored(FUTURES, restored, 2);
+    assert_eq!(harness.send("snapshot_request", json!({})), ["6 orders, 4 fills"]);
+    let restored = stored(&[line(Some(harness.sim.save_all()))]);
+    let books = harness.books().clone();
+    let mut again = Harness::restored(FUTURES, restored, 2);
     again.wait(30 * 24 * 3600);
     assert_eq!(again.books(), &books);
 }

@@ -9,7 +9,7 @@ use pitguard_model::value::{Instrument, Millis, Money, Name, OrderId};
 
 use super::Broker;
 use crate::simulator::fault::Fault;
-use crate::simulator::wire::Event;
+use crate::simulator::outbox::Event;
 
 const BRIDGE: &str = concat!("simulator/", env!("CARGO_PKG_VERSION"));
 const LONGEST_REORDER: Millis = Millis(500);
@@ -20,13 +20,13 @@ const POSITION_LAG: Millis = Millis(1500);
 impl Broker<'_> {
     pub(crate) fn dial(&mut self) {
         self.roll_day();
-        let kept_away = self.has(Fault::Disconnect) || self.has(Fault::Silent);
-        if self.account.link.is_some() || kept_away || self.now.mono < self.account.redial_at {
+        let may_not_dial = self.has(Fault::Disconnect) || self.has(Fault::Silent);
+        if self.account.link.is_some() || may_not_dial || self.now.mono < self.account.redial_at {
             return;
         }
-        let link = self.world.new_link();
+        let link = self.shared.new_link();
         self.account.link = Some(link);
-        self.world.links.insert(link, self.account.config.name.clone());
+        self.shared.links.insert(link, self.account.config.name.clone());
         let offered =
             OfferedAccount { name: self.name(), simulated: !self.has(Fault::RealAccount) };
         let (token, bridge) = (String::new(), BRIDGE.into());
@@ -37,18 +37,18 @@ impl Broker<'_> {
             accounts: vec![offered],
             capabilities: Default::default(),
         };
-        self.world.wire.push(link, Event::Opened(hello));
+        self.shared.outbox.push(link, Event::Opened(hello));
     }
 
-    pub(crate) fn hang_up(&mut self) {
+    pub(crate) fn disconnect(&mut self) {
         if let Some(link) = self.account.link {
-            self.world.wire.push(link, Event::Closed);
-            self.account.lose_link(self.world);
+            self.shared.outbox.push(link, Event::Closed);
+            self.account.lose_link(self.shared);
         }
     }
 
     /// Sends what a bridge sends every second.
-    pub(super) fn pulse(&mut self) {
+    pub(super) fn send_heartbeat(&mut self) {
         self.send(BridgeFrame::Heartbeat);
         for instrument in self.account.subscribed.clone() {
             self.send_quote(instrument);
@@ -81,7 +81,7 @@ impl Broker<'_> {
         let known = connected && !self.has(Fault::ZeroEquity);
         let shown = |amount| Some(if known { amount } else { Money::ZERO });
         let cash = shown(self.account.cash());
-        let equity = shown(self.account.equity(self.world));
+        let equity = shown(self.account.equity(self.shared));
         let positions = if connected { self.shown_positions() } else { Vec::new() };
         let state = AccountState {
             account: self.name(),
@@ -121,12 +121,12 @@ impl Broker<'_> {
     }
 
     pub(super) fn send_order(&mut self, order: OrderReport) {
-        self.send_news(BridgeFrame::OrderUpdate { account: self.name(), order });
+        self.send_report(BridgeFrame::OrderUpdate { account: self.name(), order });
     }
 
     pub(super) fn send_execution(&mut self, execution: ExecutionReport) {
         let execution = self.shown_execution(execution);
-        self.send_news(BridgeFrame::Execution { account: self.name(), execution });
+        self.send_report(BridgeFrame::Execution { account: self.name(), execution });
     }
 
     /// Keeps the present positions on show, if they lag, before a fill changes them.
@@ -139,12 +139,12 @@ impl Broker<'_> {
     }
 
     pub(super) fn send(&mut self, frame: BridgeFrame) {
-        if let Some(link) = self.speaking_link() {
-            self.world.wire.push(link, Event::Frame(Ok(frame)));
+        if let Some(link) = self.sending_link() {
+            self.shared.outbox.push(link, Event::Frame(Ok(frame)));
         }
     }
 
-    pub(super) fn speaking_link(&self) -> Option<u64> {
+    pub(super) fn sending_link(&self) -> Option<u64> {
         self.account.link.filter(|_| !self.has(Fault::Silent))
     }
 
@@ -153,7 +153,7 @@ impl Broker<'_> {
     }
 
     /// Sends an order update or a fill, which are what brokers withhold, repeat and reorder.
-    pub(super) fn send_news(&mut self, frame: BridgeFrame) {
+    pub(super) fn send_report(&mut self, frame: BridgeFrame) {
         let Some(link) = self.account.link.filter(|_| !self.has(Fault::BrokerDown)) else { return };
         if self.has(Fault::WithholdAcks) || self.has(Fault::Silent) {
             if self.account.withheld.len() < MOST_WITHHELD {
@@ -163,8 +163,8 @@ impl Broker<'_> {
         }
         for frame in std::iter::repeat_n(frame, 1 + usize::from(self.has(Fault::Repeat))) {
             if self.has(Fault::Reorder) {
-                let delay = Millis(self.world.rng.u64(..=LONGEST_REORDER.0));
-                self.world.wire.hold(self.now.mono + delay, link, frame);
+                let delay = Millis(self.shared.rng.u64(..=LONGEST_REORDER.0));
+                self.shared.outbox.hold(self.now.mono + delay, link, frame);
             } else {
                 self.send(frame);
             }
@@ -216,10 +216,10 @@ impl Broker<'_> {
 
 impl super::Account {
     /// Forgets the link, with what was asked for and held back on it.
-    pub(crate) fn lose_link(&mut self, world: &mut super::World) {
+    pub(crate) fn lose_link(&mut self, shared: &mut super::Shared) {
         if let Some(link) = self.link.take() {
-            world.links.remove(&link);
-            world.wire.forget(link);
+            shared.links.remove(&link);
+            shared.outbox.forget(link);
             self.subscribed.clear();
             self.withheld.clear();
         }

@@ -10,8 +10,8 @@ use crate::simulator::market::Arrival;
 
 const FILLING_OUTAGE: Millis = Millis::seconds(2);
 
-/// Why a command was not carried out.
-type Done = Result<(), String>;
+/// Whether a command was carried out, and if not, why.
+type Outcome = Result<(), String>;
 
 impl Broker<'_> {
     pub(crate) fn receive(&mut self, frame: DaemonFrame) {
@@ -25,29 +25,39 @@ impl Broker<'_> {
                 self.send_state();
             }
             DaemonFrame::SnapshotRequest { request_id, since, .. } => {
-                let done = self.send_snapshot(request_id.clone(), since);
-                self.answer(request_id, done);
+                let outcome = self.send_snapshot(request_id.clone(), since);
+                self.report_failure(request_id, outcome);
             }
             DaemonFrame::Subscribe { request_id, instrument } => {
-                let done = self.subscribe(instrument);
-                self.answer(request_id, done);
+                let outcome = self.subscribe(instrument);
+                self.report_failure(request_id, outcome);
             }
-            DaemonFrame::Submit(command) => self.obey(command, |me, _, body| me.submit(body)),
-            DaemonFrame::Modify(command) => self.obey(command, |me, _, body| me.modify(&body)),
+            DaemonFrame::Submit(command) => {
+                self.handle_command(command, |broker, _, body| broker.submit(body))
+            }
+            DaemonFrame::Modify(command) => {
+                self.handle_command(command, |broker, _, body| broker.modify(&body))
+            }
             DaemonFrame::Cancel(command) => {
-                self.obey(command, |me, _, body| me.cancel(&body.order_id));
+                self.handle_command(command, |broker, _, body| broker.cancel(&body.order_id));
             }
             DaemonFrame::ClosePosition(command) => {
-                self.obey(command, |me, id, body| me.close(id, Some(body.instrument)));
+                self.handle_command(command, |broker, id, body| {
+                    broker.close(id, Some(body.instrument))
+                });
             }
             DaemonFrame::FlattenAccount(command) => {
-                self.obey(command, |me, id, _| me.close(id, None));
+                self.handle_command(command, |broker, id, _| broker.close(id, None));
             }
         }
     }
 
-    fn obey<T>(&mut self, command: Command<T>, act: impl FnOnce(&mut Self, &OrderId, T) -> Done) {
-        let done = if self.has(Fault::LoseCommands) {
+    fn handle_command<T>(
+        &mut self,
+        command: Command<T>,
+        act: impl FnOnce(&mut Self, &OrderId, T) -> Outcome,
+    ) {
+        let outcome = if self.has(Fault::LoseCommands) {
             Ok(())
         } else if command.account != self.account.config.broker_account {
             Err(format!("this bridge does not serve {}", command.account))
@@ -58,17 +68,17 @@ impl Broker<'_> {
         } else {
             act(self, &command.request_id, command.body)
         };
-        self.answer(command.request_id, done);
+        self.report_failure(command.request_id, outcome);
         self.advance_closes();
     }
 
-    fn answer(&mut self, request_id: OrderId, done: Done) {
-        if let Err(message) = done {
+    fn report_failure(&mut self, request_id: OrderId, outcome: Outcome) {
+        if let Err(message) = outcome {
             self.send(BridgeFrame::Error { request_id, message });
         }
     }
 
-    fn submit(&mut self, submit: Submit) -> Done {
+    fn submit(&mut self, submit: Submit) -> Outcome {
         let Submit { order_id, terms, tif, stop_loss, take_profit, oco, reduce_only } = submit;
         if self.account.books.order(&order_id).is_some() {
             return Err(format!("the order id {order_id} has been used before"));
@@ -80,7 +90,7 @@ impl Broker<'_> {
             return Err(format!("it may only reduce, and the position has room for {reducible}"));
         }
         if self.has(Fault::FillWhileDisconnected) {
-            self.hang_up();
+            self.disconnect();
             self.account.redial_at = self.now.mono + FILLING_OUTAGE;
         }
         let group = oco.as_ref().and_then(|oco| self.account.books.group(oco));
@@ -95,7 +105,7 @@ impl Broker<'_> {
         Ok(())
     }
 
-    fn check_terms(&self, terms: Terms) -> Done {
+    fn check_terms(&self, terms: Terms) -> Outcome {
         let Terms { instrument, qty, order_type, limit_price, stop_price, .. } = terms;
         self.spec(instrument).ok_or_else(|| format!("{instrument} is not traded here"))?;
         let priced_as = match (limit_price, stop_price) {
@@ -115,7 +125,7 @@ impl Broker<'_> {
         self.account.books.order(id).cloned().ok_or_else(|| format!("there is no order {id}"))
     }
 
-    fn modify(&mut self, change: &Modify) -> Done {
+    fn modify(&mut self, change: &Modify) -> Outcome {
         let mut order = self.changeable(&change.order_id)?;
         if order.ended.is_some() {
             return Err(format!("the order {} has ended", change.order_id));
@@ -129,11 +139,11 @@ impl Broker<'_> {
             return Err(format!("{} has filled already", order.report.filled_qty));
         }
         self.update(order);
-        self.try_fill(&change.order_id, Arrival::Standing);
+        self.try_fill(&change.order_id, Arrival::Unchanged);
         Ok(())
     }
 
-    fn cancel(&mut self, id: &OrderId) -> Done {
+    fn cancel(&mut self, id: &OrderId) -> Outcome {
         let order = self.changeable(id)?;
         if order.ended.is_some() {
             self.send_order(order.report);
@@ -143,7 +153,7 @@ impl Broker<'_> {
         Ok(())
     }
 
-    fn close(&mut self, request_id: &OrderId, instrument: Option<Instrument>) -> Done {
+    fn close(&mut self, request_id: &OrderId, instrument: Option<Instrument>) -> Outcome {
         self.account.closes.push((request_id.clone(), instrument));
         Ok(())
     }
@@ -163,20 +173,20 @@ impl Broker<'_> {
             }
             let held: Vec<_> = self.account.books.holdings().keys().copied().collect();
             for instrument in held.into_iter().filter(|held| covers(*held)) {
-                self.close_what_is_left(&request_id, instrument);
+                self.close_remainder(&request_id, instrument);
             }
         }
     }
 
-    fn close_what_is_left(&mut self, request_id: &OrderId, instrument: Instrument) {
+    fn close_remainder(&mut self, request_id: &OrderId, instrument: Instrument) {
         let books = &self.account.books;
         let position = books.position(instrument);
         let Some(side) = Side::of(-position) else { return };
-        let same_job = |order: &&Order| {
+        let is_closing_it = |order: &&Order| {
             (order.report.terms.instrument, order.report.terms.side) == (instrument, side)
         };
-        let left =
-            position.abs() - books.working().filter(same_job).map(Order::unfilled).sum::<Qty>();
+        let left = position.abs()
+            - books.working().filter(is_closing_it).map(Order::unfilled).sum::<Qty>();
         if left.is_positive() {
             let order = self.own_order(Terms::market(instrument, side, left), Tif::Day);
             let mut order = Order { closing: true, ..order };

@@ -5,8 +5,8 @@ use pitguard_model::value::{Instrument, Money, Qty, Side, Terms, Tif};
 
 use super::Broker;
 use crate::simulator::fault::Fault;
+use crate::simulator::outbox::Event;
 use crate::simulator::saved::Posting;
-use crate::simulator::wire::Event;
 
 impl Broker<'_> {
     /// Starts `fault`, unless it is an event that finds nothing to act on.
@@ -16,7 +16,7 @@ impl Broker<'_> {
             self.account.faults.insert(fault);
         }
         match fault {
-            Fault::Disconnect | Fault::RealAccount => self.hang_up(),
+            Fault::Disconnect | Fault::RealAccount => self.disconnect(),
             Fault::BrokerDown | Fault::StallQuotes | Fault::ZeroEquity => self.send_state(),
             Fault::Replay => self.replay_day(),
             Fault::ManualTrade => {
@@ -27,7 +27,7 @@ impl Broker<'_> {
             Fault::PositionDrift => self.drift()?,
             Fault::AmendFill => self.correct_last_fill(Amendment::Update)?,
             Fault::BustFill => self.correct_last_fill(Amendment::Remove)?,
-            Fault::MalformedFrame => self.garble(),
+            Fault::MalformedFrame => self.send_malformed(),
             _ => {}
         }
         self.dial();
@@ -38,15 +38,15 @@ impl Broker<'_> {
         let cleared = |fault: &Fault| only.is_none_or(|only| only == *fault);
         let cleared: Vec<_> = self.account.faults.extract_if(.., cleared).collect();
         if cleared.contains(&Fault::RealAccount) {
-            self.hang_up();
+            self.disconnect();
         }
         if cleared.contains(&Fault::BrokerDown) {
             self.replay_day();
         }
         std::mem::take(&mut self.account.withheld)
             .into_iter()
-            .for_each(|news| self.send_news(news));
-        self.pulse();
+            .for_each(|report| self.send_report(report));
+        self.send_heartbeat();
         self.dial();
     }
 
@@ -67,7 +67,7 @@ impl Broker<'_> {
     fn first_allowed(&self) -> Option<Instrument> {
         let listed = *self.account.config.guardrails.instrument_allowlist.as_ref()?.first()?;
         let today = self.account.config.calendar.local(self.now.wall).date();
-        let front = || self.world.contracts.front(listed.root, today);
+        let front = || self.shared.contracts.front(listed.root, today);
         self.spec(listed).map(|_| listed).or_else(front)
     }
 
@@ -103,11 +103,11 @@ impl Broker<'_> {
         Some(())
     }
 
-    fn garble(&mut self) {
-        if let Some(link) = self.speaking_link() {
+    fn send_malformed(&mut self) {
+        if let Some(link) = self.sending_link() {
             let why = format!("the fault {} was asked for", Fault::MalformedFrame);
             let malformed = Malformed { account: Some(self.name()), why };
-            self.world.wire.push(link, Event::Frame(Err(malformed)));
+            self.shared.outbox.push(link, Event::Frame(Err(malformed)));
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::simulator::saved::Posting;
 impl Broker<'_> {
     /// An order that the daemon did not name.
     pub(super) fn own_order(&mut self, terms: Terms, tif: Tif) -> Order {
-        Order::new(OrderId::Text(self.world.new_id()), terms, tif)
+        Order::new(OrderId::Text(self.shared.new_id()), terms, tif)
     }
 
     /// Fills a new order if it can, and else lets it rest.
@@ -28,8 +28,8 @@ impl Broker<'_> {
             return self.reject(order, format!("{stock} has no price; {remedy}"));
         }
         let level = level.filter(|_| !self.has(Fault::SlowFills));
-        match level.and_then(|level| level.fill_price(&order, Arrival::Standing)) {
-            Some(price) => self.fill(order, price, Arrival::Standing),
+        match level.and_then(|level| level.fill_price(&order, Arrival::Unchanged)) {
+            Some(price) => self.fill(order, price, Arrival::Unchanged),
             None => {
                 let triggered = level.is_some_and(|level| level.triggers(&order));
                 self.update(Order { triggered, ..order });
@@ -39,14 +39,14 @@ impl Broker<'_> {
 
     /// Fills what the prices allow, of one instrument or of all.
     pub(super) fn match_orders(&mut self, only: Option<Instrument>, arrival: Arrival) {
-        let stirred = |order: &Order| {
+        let is_reached = |order: &Order| {
             let instrument = order.report.terms.instrument;
             only.is_none_or(|only| only == instrument)
-                && self.world.prices.get(&instrument).is_some_and(|level| {
+                && self.shared.prices.get(&instrument).is_some_and(|level| {
                     level.triggers(order) || level.fill_price(order, arrival).is_some()
                 })
         };
-        self.working_ids(stirred).iter().for_each(|id| self.try_fill(id, arrival));
+        self.working_ids(is_reached).iter().for_each(|id| self.try_fill(id, arrival));
     }
 
     pub(super) fn try_fill(&mut self, id: &OrderId, arrival: Arrival) {
@@ -64,7 +64,7 @@ impl Broker<'_> {
         orders.map(|order| order.report.order_id.clone()).collect()
     }
 
-    /// Files an order's new state and reports it.
+    /// Stores an order's new state and reports it.
     pub(super) fn update(&mut self, order: Order) {
         self.send_order(order.report.clone());
         self.post(Posting::Order(order));
@@ -75,7 +75,7 @@ impl Broker<'_> {
         self.update(Order { ended: Some(self.now.wall), ..order });
     }
 
-    /// Cancels an order now, or at the next beat if `slowing` is on.
+    /// Cancels an order now, or at the next tick of the clock if `slowing` is on.
     pub(super) fn cancel_soon(&mut self, id: &OrderId, slowing: Fault, reason: &str) {
         if self.has(slowing) {
             self.account.slow_cancels.insert(id.clone());
@@ -128,7 +128,7 @@ impl Broker<'_> {
         };
         let commission = qty.charged(self.account.config.commission_per_contract);
         let execution = ExecutionReport {
-            execution_id: self.world.new_id(),
+            execution_id: self.shared.new_id(),
             order_id: Some(order.report.order_id.clone()),
             instrument,
             side,
@@ -146,7 +146,7 @@ impl Broker<'_> {
         let legs = self.place_bracket(&order, qty);
         self.send_state();
         // Only a price that is still sweeping can meet the new exits at their own prices.
-        let arrival = if arrival == Arrival::Sweep { arrival } else { Arrival::Standing };
+        let arrival = if arrival == Arrival::Sweep { arrival } else { Arrival::Unchanged };
         legs.iter().for_each(|leg| self.try_fill(leg, arrival));
     }
 
@@ -196,7 +196,7 @@ impl Broker<'_> {
         let (mut legs, mut oco) = (Vec::new(), None);
         for terms in entry.stop_loss.map(stop).into_iter().chain(entry.take_profit.map(target)) {
             let mut leg = self.own_order(terms, Tif::Gtc);
-            leg.report.oco = Some(oco.get_or_insert_with(|| self.world.new_id()).clone());
+            leg.report.oco = Some(oco.get_or_insert_with(|| self.shared.new_id()).clone());
             leg.report.parent_id = Some(entry.report.order_id.clone());
             legs.push(leg.report.order_id.clone());
             if self.has(Fault::RejectExits) {

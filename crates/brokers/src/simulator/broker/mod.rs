@@ -15,16 +15,16 @@ use pitguard_risk::config::AccountConfig;
 use crate::simulator::books::{Books, Holding};
 use crate::simulator::fault::Fault;
 use crate::simulator::market::{Arrival, Level};
+use crate::simulator::outbox::{FIRST_LINK, Outbox};
 use crate::simulator::saved::{Change, Posting};
-use crate::simulator::wire::{FIRST_LINK, Wire};
 
 /// What all accounts share.
 #[derive(Debug)]
-pub(crate) struct World {
+pub(crate) struct Shared {
     pub(crate) contracts: Contracts,
     pub(crate) prices: BTreeMap<Instrument, Level>,
     pub(crate) rng: fastrand::Rng,
-    pub(crate) wire: Wire,
+    pub(crate) outbox: Outbox,
     /// The account that each open link serves.
     pub(crate) links: BTreeMap<u64, Name>,
     pub(crate) unsaved: Vec<Change>,
@@ -34,7 +34,7 @@ pub(crate) struct World {
     links_made: u64,
 }
 
-impl World {
+impl Shared {
     pub(crate) fn new(
         contracts: Contracts,
         prices: BTreeMap<Instrument, Level>,
@@ -42,8 +42,8 @@ impl World {
     ) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
         let run = rng.u32(..);
-        let (wire, links, unsaved) = Default::default();
-        Self { contracts, prices, rng, wire, links, unsaved, run, ids_made: 0, links_made: 0 }
+        let (outbox, links, unsaved) = Default::default();
+        Self { contracts, prices, rng, outbox, links, unsaved, run, ids_made: 0, links_made: 0 }
     }
 
     pub(crate) fn set_level(&mut self, instrument: Instrument, level: Level) {
@@ -76,7 +76,7 @@ pub(crate) struct Account {
     latest: Option<Instrument>,
     /// Order updates and fills that go out once the fault that holds them is cleared.
     withheld: Vec<BridgeFrame>,
-    /// Orders to cancel at the next beat.
+    /// Orders to cancel at the next tick of the clock.
     slow_cancels: BTreeSet<OrderId>,
     /// Closes that wait for their cancels: the request, and its instrument unless it covers all.
     closes: Vec<(OrderId, Option<Instrument>)>,
@@ -115,33 +115,33 @@ impl Account {
         self.balance() + futures.map(|(_, holding)| holding.cost).sum()
     }
 
-    pub(crate) fn equity(&self, world: &World) -> Money {
+    pub(crate) fn equity(&self, shared: &Shared) -> Money {
         let worth = |(instrument, holding): (&Instrument, &Holding)| {
             let at_last = |level: &Level| holding.spec.value(holding.qty, level.last);
-            world.prices.get(instrument).map_or(holding.cost, at_last)
+            shared.prices.get(instrument).map_or(holding.cost, at_last)
         };
         self.balance() + self.books.holdings().iter().map(worth).sum()
     }
 }
 
-/// One account, with the world and the time that it acts in.
+/// One account, with what it shares and the time that it acts at.
 pub(crate) struct Broker<'a> {
     pub(crate) account: &'a mut Account,
-    pub(crate) world: &'a mut World,
+    pub(crate) shared: &'a mut Shared,
     pub(crate) now: Now,
 }
 
 impl Broker<'_> {
     /// Does what is due every second, after the prices have wandered.
-    pub(crate) fn beat(&mut self) {
+    pub(crate) fn tick(&mut self) {
         self.roll_day();
         // A price wanders by a tick at most, so an order that fills now was slow, and not passed.
-        self.match_orders(None, Arrival::Standing);
+        self.match_orders(None, Arrival::Unchanged);
         for id in std::mem::take(&mut self.account.slow_cancels) {
             self.cancel_now(&id, "cancelled");
         }
         self.advance_closes();
-        self.pulse();
+        self.send_heartbeat();
         self.dial();
     }
 
@@ -156,7 +156,7 @@ impl Broker<'_> {
     }
 
     pub(crate) fn reset(&mut self) {
-        self.hang_up();
+        self.disconnect();
         self.post(Posting::Reset);
         *self.account = Account::new(self.account.config.clone(), Books::default());
         self.dial();
@@ -168,26 +168,26 @@ impl Broker<'_> {
 
     fn post(&mut self, posting: Posting) {
         let name = self.account.config.broker_account.clone();
-        self.world.unsaved.push(Change::Books(name, posting.clone()));
+        self.shared.unsaved.push(Change::Books(name, posting.clone()));
         self.account.books.apply(posting);
     }
 
     fn spec(&self, instrument: Instrument) -> Option<Spec> {
         let held = self.account.books.holdings().get(&instrument).map(|holding| holding.spec);
-        held.or_else(|| self.world.contracts.spec(self.account.config.asset_class, instrument))
+        held.or_else(|| self.shared.contracts.spec(self.account.config.asset_class, instrument))
     }
 
     /// The price of `instrument`. A future gets one when it is first asked for.
     fn level(&mut self, instrument: Instrument) -> Option<Level> {
         let is_future = self.account.config.asset_class == AssetClass::Futures;
-        if is_future && !self.world.prices.contains_key(&instrument) {
-            self.world.set_level(instrument, Level::opening(instrument, self.spec(instrument)?));
+        if is_future && !self.shared.prices.contains_key(&instrument) {
+            self.shared.set_level(instrument, Level::opening(instrument, self.spec(instrument)?));
         }
-        self.world.prices.get(&instrument).copied()
+        self.shared.prices.get(&instrument).copied()
     }
 
     fn last_price(&self, instrument: Instrument) -> Option<Price> {
-        self.world.prices.get(&instrument).map(|level| level.last)
+        self.shared.prices.get(&instrument).map(|level| level.last)
     }
 
     /// Begins a new trading day if one is due, which ends the last one's day orders.

@@ -1,4 +1,4 @@
-//! A simulator with a stand-in for the daemon, which notes what it hears in short lines.
+//! A simulator with a stand-in for the daemon, which notes what it receives in short lines.
 
 use std::fmt::Debug;
 use std::str::FromStr;
@@ -32,17 +32,17 @@ pub(crate) fn config(text: &str) -> Config {
     Config::load(text).unwrap()
 }
 
-pub(crate) struct Bench {
+pub(crate) struct Harness {
     pub(crate) sim: Simulator,
     pub(crate) now: Now,
     /// The latest account state.
     pub(crate) state: Option<AccountState>,
-    /// Every frame heard.
+    /// Every frame received.
     pub(crate) frames: Vec<BridgeFrame>,
     link: u64,
 }
 
-impl Bench {
+impl Harness {
     pub(crate) fn new(text: &str) -> Self {
         Self::restored(text, Stored::default(), 1)
     }
@@ -50,20 +50,20 @@ impl Bench {
     pub(crate) fn restored(text: &str, stored: Stored, seed: u64) -> Self {
         let now = Now { wall: n("2027-01-04T15:00:00Z"), mono: Millis(0) };
         let sim = Simulator::start(now, &config(text), stored, seed);
-        let mut bench = Self { sim, now, state: None, frames: Vec::new(), link: 0 };
-        assert_eq!(bench.heard(), ["opened"]);
-        bench
+        let mut harness = Self { sim, now, state: None, frames: Vec::new(), link: 0 };
+        assert_eq!(harness.received(), ["opened"]);
+        harness
     }
 
     /// A futures account, with MES pinned at 5000.
     pub(crate) fn pinned() -> Self {
-        let mut bench = Self::new(FUTURES);
-        bench.price(MES, "5000");
-        bench
+        let mut harness = Self::new(FUTURES);
+        harness.price(MES, "5000");
+        harness
     }
 
     /// What has happened to the link, orders and fills since the last call.
-    pub(crate) fn heard(&mut self) -> Vec<String> {
+    pub(crate) fn received(&mut self) -> Vec<String> {
         let mut lines = Vec::new();
         while let Some((link, event)) = self.sim.poll() {
             self.link = link;
@@ -108,7 +108,7 @@ impl Bench {
         });
         frame.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         self.sim.receive(self.now, self.link, serde_json::from_str(&frame.to_string()).unwrap());
-        self.heard()
+        self.received()
     }
 
     /// Submits an order such as `BUY 2` or `SELL 1 STOP_LIMIT 4990 4989`.
@@ -135,24 +135,24 @@ impl Bench {
 
     pub(crate) fn price(&mut self, instrument: &str, price: &str) -> Vec<String> {
         self.sim.set_price(self.now, instrument, n(price)).unwrap();
-        self.heard()
+        self.received()
     }
 
     pub(crate) fn wait(&mut self, seconds: u64) -> Vec<String> {
         let time = Millis::seconds(seconds);
         self.now = Now { wall: time.after(self.now.wall), mono: self.now.mono + time };
         self.sim.tick(self.now);
-        self.heard()
+        self.received()
     }
 
     pub(crate) fn fault(&mut self, fault: Fault) -> Vec<String> {
         self.sim.start_fault(self.now, fault, None).unwrap();
-        self.heard()
+        self.received()
     }
 
     pub(crate) fn clear(&mut self) -> Vec<String> {
         self.sim.clear_faults(self.now, None, None).unwrap();
-        self.heard()
+        self.received()
     }
 
     pub(crate) fn books(&self) -> &Books {

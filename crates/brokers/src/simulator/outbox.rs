@@ -13,20 +13,20 @@ pub(crate) const FIRST_LINK: u64 = 1 << 63;
 pub enum Event {
     /// The bridge has dialled. The hello carries no token.
     Opened(Hello),
-    /// It sent a frame.
+    /// The bridge sent a frame.
     Frame(Result<BridgeFrame, Malformed>),
-    /// It hung up.
+    /// The bridge closed the link.
     Closed,
 }
 
 /// The events that are ready, and the frames that a fault holds back.
 #[derive(Debug, Default)]
-pub(crate) struct Wire {
+pub(crate) struct Outbox {
     ready: VecDeque<(u64, Event)>,
     held: BTreeMap<Millis, Vec<(u64, BridgeFrame)>>,
 }
 
-impl Wire {
+impl Outbox {
     pub(crate) fn push(&mut self, link: u64, event: Event) {
         self.ready.push_back((link, event));
     }
