@@ -42,7 +42,12 @@ impl<'a> World<'a> {
     pub(crate) fn new(plan: &'a Plan, mut dice: Dice, is_traced: bool) -> Verdict<Self> {
         let now = Now { wall: plan.start.timestamp(), mono: Millis(0) };
         let config = plan.daemons_config(Access::Open)?;
-        let broker = Simulator::start(now, &plan.brokers_config()?, Stored::default(), dice.seed());
+        let broker = Simulator::start(
+            now,
+            &plan.brokers_config()?.simulator_settings(),
+            Stored::default(),
+            dice.seed(),
+        );
         let world = Self {
             plan,
             dice,

@@ -6,6 +6,7 @@ pub mod contracts;
 pub mod link;
 pub mod order;
 pub mod refusal;
+pub mod simulator;
 pub mod suggest;
 pub mod text;
 pub mod value;

@@ -23,6 +23,12 @@ pub struct Order {
     /// The target to place for each fill.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub take_profit: Option<Price>,
+    /// Whether its exits wait until all of it has filled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub legs_wait: bool,
+    /// The price from which its exits were measured, if they keep that distance from the fill.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub legs_from: Option<Price>,
     /// Whether its stop price has traded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub triggered: bool,
@@ -45,8 +51,17 @@ impl Order {
             oco: None,
             parent_id: None,
         };
-        let (stop_loss, take_profit, ended) = (None, None, None);
-        Self { report, tif, stop_loss, take_profit, triggered: false, closing: false, ended }
+        Self {
+            report,
+            tif,
+            stop_loss: None,
+            take_profit: None,
+            legs_wait: false,
+            legs_from: None,
+            triggered: false,
+            closing: false,
+            ended: None,
+        }
     }
 
     /// How much of it has not filled.

@@ -1,12 +1,13 @@
 //! The simulator as its owner sees it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::civil::Date;
 use pitguard_model::contracts::AssetClass;
 use pitguard_model::link::DaemonFrame;
+use pitguard_model::simulator::Settings;
 use pitguard_model::value::{Instrument, Millis, Money, Name, Now, Price, Spec, Terms};
-use pitguard_risk::config::Config;
 
 use crate::simulator::books::Books;
 use crate::simulator::broker::{Account, Broker, Shared};
@@ -51,7 +52,7 @@ pub enum SimError {
 /// After any input, store [`take_unsaved`](Self::take_unsaved) and then drain
 /// [`poll`](Self::poll), so that the daemon never learns of what a crash would undo. Call
 /// [`tick`](Self::tick) at [`next_wake`](Self::next_wake). Accounts go by the agents' names.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Simulator {
     accounts: BTreeMap<Name, Account>,
     /// Books that the config no longer names, by the broker's name, kept in case it does again.
@@ -63,15 +64,15 @@ pub struct Simulator {
 
 impl Simulator {
     /// Starts from `stored` and dials. Each run needs its own `seed`, which also makes its ids.
-    pub fn start(now: Now, config: &Config, stored: Stored, seed: u64) -> Self {
+    pub fn start(now: Now, settings: &Settings, stored: Stored, seed: u64) -> Self {
         let mut simulator = Self {
             accounts: BTreeMap::new(),
             dormant: stored.books,
-            shared: Shared::new(config.contracts.clone(), stored.prices, seed),
+            shared: Shared::new(settings.contracts.clone(), stored.prices, seed),
             interval: LONGEST_INTERVAL,
             next_tick: Millis::NEVER,
         };
-        simulator.configure(now, config);
+        simulator.configure(now, settings);
         simulator
     }
 
@@ -80,27 +81,25 @@ impl Simulator {
         link >= FIRST_LINK
     }
 
-    /// Follows a new config. An account that it leaves out keeps its books.
-    pub fn configure(&mut self, now: Now, config: &Config) {
-        self.shared.contracts = config.contracts.clone();
-        self.interval = config.link.heartbeat.clamp(Millis(1), LONGEST_INTERVAL);
+    /// Follows new settings. An account that they leave out keeps its books.
+    pub fn configure(&mut self, now: Now, settings: &Settings) {
+        self.shared.contracts = Arc::new(settings.contracts.clone());
+        self.interval = settings.heartbeat.clamp(Millis(1), LONGEST_INTERVAL);
         self.next_tick = self.next_tick.min(now.mono + self.interval);
-        let simulated = || config.accounts.values().filter(|account| account.simulator.is_some());
-        let gone = |name: &Name, old: &mut Account| {
-            let new = config.accounts.get(name).filter(|new| new.simulator.is_some());
-            new.is_none_or(|new| new.broker_account != old.config.broker_account)
-        };
-        for (_, mut account) in self.accounts.extract_if(.., gone) {
+        let kept: BTreeSet<_> =
+            settings.accounts.iter().map(|new| (&new.name, &new.broker_account)).collect();
+        let is_gone =
+            |name: &Name, old: &mut Account| !kept.contains(&(name, &old.settings.broker_account));
+        for (_, mut account) in self.accounts.extract_if(.., is_gone) {
             Broker { account: &mut account, shared: &mut self.shared, now }.disconnect();
-            self.dormant.insert(account.config.broker_account, account.books);
+            self.dormant.insert(account.settings.broker_account, account.books);
         }
-        for config in simulated() {
-            let account = self.accounts.entry(config.name.clone()).or_insert_with(|| {
-                let books = self.dormant.remove(&config.broker_account).unwrap_or_default();
-                Account::new(config.clone(), books)
+        for settings in &settings.accounts {
+            let account = self.accounts.entry(settings.name.clone()).or_insert_with(|| {
+                let books = self.dormant.remove(&settings.broker_account).unwrap_or_default();
+                Account::new(settings.clone(), books)
             });
-            account.config = config.clone();
-            Broker { account, shared: &mut self.shared, now }.dial();
+            Broker { account, shared: &mut self.shared, now }.configure(settings.clone());
         }
     }
 
@@ -160,7 +159,7 @@ impl Simulator {
         let prices = self.shared.prices.iter().map(|(&instrument, &Level { last, wanders_by })| {
             Change::Price { instrument, last, wanders_by }
         });
-        let in_use = self.accounts.values().map(|it| (&it.config.broker_account, &it.books));
+        let in_use = self.accounts.values().map(|it| (&it.settings.broker_account, &it.books));
         let books = in_use.chain(&self.dormant).flat_map(|(name, books)| {
             books.postings().map(|posting| Change::Books(name.clone(), posting))
         });
@@ -260,9 +259,9 @@ impl Simulator {
     ) -> Result<(Instrument, Price), SimError> {
         let mut error = SimError::NothingSimulated;
         for class in [AssetClass::Futures, AssetClass::Equities] {
-            let mut configs = self.accounts.values().map(|account| &account.config);
-            let Some(config) = configs.find(|it| it.asset_class == class) else { continue };
-            match self.read(class, name, config.calendar.local(now.wall).date()) {
+            let mut accounts = self.accounts.values().map(|account| &account.settings);
+            let Some(account) = accounts.find(|it| it.asset_class == class) else { continue };
+            match self.read(class, name, account.calendar.local(now.wall).date()) {
                 Ok((stock @ Instrument { expiry: None, .. }, _)) if price < Price::ZERO => {
                     return Err(SimError::Price(stock, price));
                 }

@@ -20,7 +20,7 @@ pub enum Event {
 }
 
 /// The events that are ready, and the frames that a fault holds back.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Outbox {
     ready: VecDeque<(u64, Event)>,
     held: BTreeMap<Millis, Vec<(u64, BridgeFrame)>>,

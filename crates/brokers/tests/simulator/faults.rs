@@ -3,7 +3,7 @@ use pitguard_model::link::BridgeFrame;
 use pitguard_model::value::Qty;
 use serde_json::json;
 
-use crate::harness::{FUTURES, Harness, MES, config, n};
+use crate::harness::{FUTURES, Harness, MES, n, settings};
 
 const FILLED: [&str; 2] = ["Filled BUY 1 MARKET", "Add BUY 1 at 5000"];
 
@@ -186,7 +186,7 @@ fn faults_that_are_one_event_change_the_books_once() {
 fn a_fault_can_be_kept_to_one_account() {
     let mut harness = Harness::pinned();
     let second = FUTURES.replace("accounts.sim", "accounts.two").replace("101", "102");
-    harness.sim.configure(harness.now, &config(&(second + FUTURES)));
+    harness.sim.configure(harness.now, &settings(&(second + FUTURES)));
     harness.sim.start_fault(harness.now, Fault::Reject, Some("two")).unwrap();
     harness.sim.start_fault(harness.now, Fault::Repeat, None).unwrap();
     harness.sim.clear_faults(harness.now, Some(Fault::Repeat), Some("two")).unwrap();

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use pitguard_brokers::simulator::{Books, Event, Fault, Simulator, Stored};
 use pitguard_model::link::{AccountState, BridgeFrame};
+use pitguard_model::simulator::Settings;
 use pitguard_model::value::{Millis, Now, Qty};
 use pitguard_risk::config::Config;
 use serde_json::{Value, json};
@@ -28,8 +29,8 @@ pub(crate) fn n<T: FromStr<Err: Debug>>(text: &str) -> T {
     text.parse().unwrap()
 }
 
-pub(crate) fn config(text: &str) -> Config {
-    Config::load(text).unwrap()
+pub(crate) fn settings(text: &str) -> Settings {
+    Config::load(text).unwrap().simulator_settings()
 }
 
 pub(crate) struct Harness {
@@ -49,7 +50,7 @@ impl Harness {
 
     pub(crate) fn restored(text: &str, stored: Stored, seed: u64) -> Self {
         let now = Now { wall: n("2027-01-04T15:00:00Z"), mono: Millis(0) };
-        let sim = Simulator::start(now, &config(text), stored, seed);
+        let sim = Simulator::start(now, &settings(text), stored, seed);
         let mut harness = Self { sim, now, state: None, frames: Vec::new(), link: 0 };
         assert_eq!(harness.received(), ["opened"]);
         harness

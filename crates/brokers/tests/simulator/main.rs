@@ -3,5 +3,6 @@
 mod faults;
 mod harness;
 mod orders;
+mod profiles;
 mod replay;
 mod saving;

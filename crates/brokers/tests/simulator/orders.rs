@@ -3,7 +3,7 @@ use pitguard_model::link::BridgeFrame;
 use pitguard_model::value::Qty;
 use serde_json::json;
 
-use crate::harness::{FUTURES, Harness, MES, STOCKS, config, n};
+use crate::harness::{FUTURES, Harness, MES, STOCKS, n, settings};
 
 #[test]
 fn futures_move_cash_by_what_they_realise_less_commission() {
@@ -179,7 +179,7 @@ fn a_reset_starts_afresh_on_a_new_link() {
 fn books_follow_the_brokers_name_through_config_changes() {
     let mut harness = Harness::pinned();
     let configure = |harness: &mut Harness, from, to| {
-        harness.sim.configure(harness.now, &config(&FUTURES.replace(from, to)));
+        harness.sim.configure(harness.now, &settings(&FUTURES.replace(from, to)));
         harness.received()
     };
     assert!(configure(&mut harness, "50000", "100").is_empty());

@@ -64,3 +64,15 @@ fn only_this_trading_day_and_the_last_are_kept() {
     again.wait(30 * 24 * 3600);
     assert_eq!(again.books(), &books);
 }
+
+#[test]
+fn a_clone_does_what_the_original_does_and_shares_nothing_with_it() {
+    let mut original = Harness::new(FUTURES);
+    original.order("a", "BUY 1");
+    let mut clone = original.sim.clone();
+    original.wait(1);
+    clone.tick(original.now);
+    assert_eq!(clone.save_all(), original.sim.save_all());
+    original.order("b", "BUY 1");
+    assert_eq!(clone.books("sim").unwrap().position(n(MES)), n("1"));
+}

@@ -30,7 +30,12 @@ impl Simulated {
         let stored = load(&path).with_context(|| {
             format!("cannot read {}; move it away to start the simulator afresh", path.display())
         })?;
-        let simulator = Simulator::start(now, config, stored, u64::from_le_bytes(random()?));
+        let simulator = Simulator::start(
+            now,
+            &config.simulator_settings(),
+            stored,
+            u64::from_le_bytes(random()?),
+        );
         Ok(Self { simulator, mail: Vec::new(), path, file: None, failing: false })
     }
 

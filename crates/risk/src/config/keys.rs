@@ -25,7 +25,7 @@ tables! {
     ACCOUNT "[accounts.NAME]":
         broker_account simulator mode asset_class qty_step timezone day_starts_at
         commission_per_contract guardrails rules;
-    SIMULATOR "`simulator`": starting_cash;
+    SIMULATOR "`simulator`": starting_cash profile;
     GUARDRAILS "[accounts.NAME.guardrails]":
         account_state_staleness_s quote_staleness_s instrument_allowlist max_contracts_per_order
         max_position max_total_position max_order_value max_position_value long_only no_hedging

@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use jiff::tz::TimeZoneDatabase;
 use pitguard_model::calendar::{self, Calendar};
 use pitguard_model::contracts::{AssetClass, Contracts};
+use pitguard_model::simulator::Profile;
 use pitguard_model::suggest::nearest;
 use pitguard_model::value::{Millis, NAME_BYTES_MAX, Name, Qty, Root, Spec};
 use toml::Spanned;
@@ -159,14 +160,12 @@ fn contracts(all: Item) -> Checked<Contracts> {
 }
 
 fn accounts(all: Item, contracts: &Contracts) -> Checked<BTreeMap<Name, AccountConfig>> {
-    let mut accounts = BTreeMap::<Name, AccountConfig>::new();
+    let (mut accounts, mut by_broker_name) = (BTreeMap::new(), BTreeMap::new());
     for item in all.named()? {
         let table = item.table(&keys::ACCOUNT)?;
         let account = account(account_name(item)?, &table, contracts)?;
-        let broker_account = &account.broker_account;
-        let twin =
-            |other: &&AccountConfig| other.broker_account.eq_ignore_ascii_case(broker_account);
-        if let Some(AccountConfig { name, .. }) = accounts.values().find(twin) {
+        let broker_name = account.broker_account.to_ascii_lowercase();
+        if let Some(name) = by_broker_name.insert(broker_name, account.name.clone()) {
             let shared = format!("is already that of `{name}`; two sets of limits would add up");
             table.ensure(false, "broker_account", &shared)?;
         }
@@ -192,9 +191,10 @@ fn account_name(item: Item) -> Checked<Name> {
 fn account(name: Name, table: &Table, contracts: &Contracts) -> Checked<AccountConfig> {
     let broker_account = table.required("broker_account", Item::name)?;
     let simulator = table.optional("simulator", |item| {
-        let starting_cash =
-            item.table(&keys::SIMULATOR)?.required("starting_cash", Item::positive)?;
-        Ok(SimulatorConfig { starting_cash })
+        let table = item.table(&keys::SIMULATOR)?;
+        let starting_cash = table.required("starting_cash", Item::positive)?;
+        let profile = table.optional("profile", |item| item.choice(Profile::ALL))?;
+        Ok(SimulatorConfig { starting_cash, profile: profile.unwrap_or_default() })
     })?;
     let modes = [Mode::Paper, Mode::ReadOnly, Mode::Live];
     let mode = table.optional("mode", |item| item.choice(&modes))?.unwrap_or(Mode::Paper);

@@ -22,6 +22,7 @@ pub use source::{Change, Source};
 
 use pitguard_model::calendar::{Calendar, TradingWindow};
 use pitguard_model::contracts::{AssetClass, Contracts};
+use pitguard_model::simulator::{AccountSettings, Profile, Settings};
 use pitguard_model::value::{Instrument, Millis, Money, Name, Percent, Price, Qty, Spec};
 
 /// Everything in `config.toml`.
@@ -112,6 +113,8 @@ pub struct AccountConfig {
 pub struct SimulatorConfig {
     /// The cash of a new or reset account.
     pub starting_cash: Money,
+    /// What its broker leaves to the engine.
+    pub profile: Profile,
 }
 
 /// What may be sent to an account.
@@ -308,6 +311,27 @@ impl Config {
     pub fn account(&self, name: &str) -> Option<&AccountConfig> {
         let lowered = || self.accounts.get(name.trim().to_ascii_lowercase().as_str());
         self.accounts.get(name).or_else(lowered)
+    }
+
+    /// What the built-in simulator is told of all this.
+    pub fn simulator_settings(&self) -> Settings {
+        let simulated = |account: &AccountConfig| {
+            let SimulatorConfig { starting_cash, profile } = account.simulator?;
+            let mut allowed = account.guardrails.instrument_allowlist.iter().flatten();
+            Some(AccountSettings {
+                name: account.name.clone(),
+                broker_account: account.broker_account.clone(),
+                starting_cash,
+                capabilities: profile.capabilities(),
+                asset_class: account.asset_class,
+                qty_step: account.qty_step,
+                calendar: account.calendar.clone(),
+                commission_per_contract: account.commission_per_contract,
+                default_instrument: allowed.next().copied(),
+            })
+        };
+        let accounts = self.accounts.values().filter_map(simulated).collect();
+        Settings { contracts: self.contracts.clone(), heartbeat: self.link.heartbeat, accounts }
     }
 
     /// The tick size and point value of `instrument` in `account`, if they are known.

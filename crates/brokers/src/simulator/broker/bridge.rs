@@ -26,7 +26,7 @@ impl Broker<'_> {
         }
         let link = self.shared.new_link();
         self.account.link = Some(link);
-        self.shared.links.insert(link, self.account.config.name.clone());
+        self.shared.links.insert(link, self.account.settings.name.clone());
         let offered =
             OfferedAccount { name: self.name(), simulated: !self.has(Fault::RealAccount) };
         let (token, bridge) = (String::new(), BRIDGE.into());
@@ -35,7 +35,7 @@ impl Broker<'_> {
             token,
             bridge,
             accounts: vec![offered],
-            capabilities: Default::default(),
+            capabilities: self.capabilities(),
         };
         self.shared.outbox.push(link, Event::Opened(hello));
     }
@@ -149,7 +149,7 @@ impl Broker<'_> {
     }
 
     pub(super) fn name(&self) -> Name {
-        self.account.config.broker_account.clone()
+        self.account.settings.broker_account.clone()
     }
 
     /// Sends an order update or a fill, which are what brokers withhold, repeat and reorder.

@@ -1,6 +1,8 @@
 //! What the broker does with each of the daemon's frames.
 
-use pitguard_model::link::{BridgeFrame, BrokerStatus, Command, DaemonFrame, Modify, Submit};
+use pitguard_model::link::{
+    Brackets, BridgeFrame, BrokerStatus, Command, DaemonFrame, Modifiable, Modify, Submit,
+};
 use pitguard_model::value::{Instrument, Millis, OrderId, OrderType, Qty, Side, Terms, Tif};
 
 use super::Broker;
@@ -59,7 +61,7 @@ impl Broker<'_> {
     ) {
         let outcome = if self.has(Fault::LoseCommands) {
             Ok(())
-        } else if command.account != self.account.config.broker_account {
+        } else if command.account != self.account.settings.broker_account {
             Err(format!("this bridge does not serve {}", command.account))
         } else if self.has(Fault::BrokerDown) {
             Err("the broker is not connected".into())
@@ -84,8 +86,16 @@ impl Broker<'_> {
             return Err(format!("the order id {order_id} has been used before"));
         }
         self.check_terms(terms)?;
+        let can = self.capabilities();
+        let has_legs = stop_loss.is_some() || take_profit.is_some();
+        if has_legs && can.brackets == Brackets::None {
+            return unsupported("place a bracket");
+        }
+        if oco.is_some() && !can.oco {
+            return unsupported("put an order in an OCO group");
+        }
         let reducible = terms.side.signed(-self.account.books.position(terms.instrument));
-        if reduce_only && terms.qty > reducible {
+        if reduce_only && can.reduce_only && terms.qty > reducible {
             let reducible = reducible.at_least_zero();
             return Err(format!("it may only reduce, and the position has room for {reducible}"));
         }
@@ -97,6 +107,11 @@ impl Broker<'_> {
         let spent = group.is_some_and(|members| members.is_empty());
         let mut order = Order { stop_loss, take_profit, ..Order::new(order_id, terms, tif) };
         order.report.oco = oco;
+        order.legs_wait = has_legs && can.brackets == Brackets::FullFill;
+        if has_legs && !can.exact_legs {
+            let touch = self.level(terms.instrument).map(|level| level.touch(terms.side));
+            order.legs_from = terms.price().or(touch);
+        }
         if spent {
             self.reject(order, "every order of its OCO group has ended".into());
         } else {
@@ -130,11 +145,16 @@ impl Broker<'_> {
         if order.ended.is_some() {
             return Err(format!("the order {} has ended", change.order_id));
         }
-        let terms = &mut order.report.terms;
-        terms.qty = change.qty.unwrap_or(terms.qty);
-        terms.limit_price = change.limit_price.or(terms.limit_price);
-        terms.stop_price = change.stop_price.or(terms.stop_price);
-        self.check_terms(*terms)?;
+        let terms = change.made_to(order.report.terms);
+        match self.capabilities().modify {
+            Modifiable::None => return unsupported("change an order"),
+            Modifiable::Prices if terms.qty != order.report.terms.qty => {
+                return unsupported("change an order's size");
+            }
+            Modifiable::Prices | Modifiable::All => {}
+        }
+        self.check_terms(terms)?;
+        order.report.terms = terms;
         if !order.unfilled().is_positive() {
             return Err(format!("{} has filled already", order.report.filled_qty));
         }
@@ -154,6 +174,9 @@ impl Broker<'_> {
     }
 
     fn close(&mut self, request_id: &OrderId, instrument: Option<Instrument>) -> Outcome {
+        if !self.capabilities().close {
+            return unsupported("close a position");
+        }
         self.account.closes.push((request_id.clone(), instrument));
         Ok(())
     }
@@ -207,4 +230,8 @@ impl Broker<'_> {
     pub(super) fn reject(&mut self, order: Order, reason: String) {
         self.end(order, BrokerStatus::Rejected, reason);
     }
+}
+
+fn unsupported(action: &str) -> Outcome {
+    Err(format!("this broker cannot {action}"))
 }

@@ -58,15 +58,15 @@ impl Broker<'_> {
     /// A market order for one more of what is held, or else of what the account last looked at.
     fn one_more(&mut self) -> Option<Terms> {
         let held = self.account.books.holdings().keys().next().copied();
-        let instrument = held.or(self.account.latest).or_else(|| self.first_allowed())?;
+        let instrument = held.or(self.account.latest).or_else(|| self.default_instrument())?;
         self.level(instrument)?;
         let side = Side::of(self.account.books.position(instrument)).unwrap_or(Side::Buy);
         Some(Terms::market(instrument, side, Qty::ONE))
     }
 
-    fn first_allowed(&self) -> Option<Instrument> {
-        let listed = *self.account.config.guardrails.instrument_allowlist.as_ref()?.first()?;
-        let today = self.account.config.calendar.local(self.now.wall).date();
+    fn default_instrument(&self) -> Option<Instrument> {
+        let listed = self.account.settings.default_instrument?;
+        let today = self.account.settings.calendar.local(self.now.wall).date();
         let front = || self.shared.contracts.front(listed.root, today);
         self.spec(listed).map(|_| listed).or_else(front)
     }

@@ -126,7 +126,7 @@ impl Broker<'_> {
         } else {
             (BrokerStatus::PartiallyFilled, None)
         };
-        let commission = qty.charged(self.account.config.commission_per_contract);
+        let commission = qty.charged(self.account.settings.commission_per_contract);
         let execution = ExecutionReport {
             execution_id: self.shared.new_id(),
             order_id: Some(order.report.order_id.clone()),
@@ -143,7 +143,7 @@ impl Broker<'_> {
         self.book(instrument, side.signed(qty), price, commission);
         self.send_execution(execution);
         self.shrink_siblings(&order, qty);
-        let legs = self.place_bracket(&order, qty);
+        let legs = self.place_bracket(&order, qty, price);
         self.send_state();
         // Only a price that is still sweeping can meet the new exits at their own prices.
         let arrival = if arrival == Arrival::Sweep { arrival } else { Arrival::Unchanged };
@@ -151,7 +151,7 @@ impl Broker<'_> {
     }
 
     fn next_part(&self, unfilled: Qty) -> Qty {
-        let step = self.account.config.qty_step;
+        let step = self.account.settings.qty_step;
         // A fractional order would otherwise take dozens of parts to halve its way down to a step.
         let in_parts = self.has(Fault::PartialFills) && unfilled > Qty::ONE;
         let half = step.times(unfilled.steps(step) / 2);
@@ -187,12 +187,18 @@ impl Broker<'_> {
         }
     }
 
-    /// Places the exits for `qty` of `entry`, all before any can fill, and names them.
-    fn place_bracket(&mut self, entry: &Order, qty: Qty) -> Vec<OrderId> {
+    /// Places the exits that are due after a fill of `entry`, all before any can fill, and names them.
+    fn place_bracket(&mut self, entry: &Order, filled: Qty, price: Price) -> Vec<OrderId> {
+        if entry.legs_wait && entry.unfilled().is_positive() {
+            return Vec::new();
+        }
+        let qty = if entry.legs_wait { entry.report.filled_qty } else { filled };
+        let shift = entry.legs_from.map_or(Price::ZERO, |measured_from| price - measured_from);
         let Terms { instrument, side, .. } = entry.report.terms;
         let exit = Terms::market(instrument, side.opposite(), qty);
-        let stop = |at| Terms { order_type: OrderType::Stop, stop_price: Some(at), ..exit };
-        let target = |at| Terms { order_type: OrderType::Limit, limit_price: Some(at), ..exit };
+        let stop = |at| Terms { order_type: OrderType::Stop, stop_price: Some(at + shift), ..exit };
+        let target =
+            |at| Terms { order_type: OrderType::Limit, limit_price: Some(at + shift), ..exit };
         let (mut legs, mut oco) = (Vec::new(), None);
         for terms in entry.stop_loss.map(stop).into_iter().chain(entry.take_profit.map(target)) {
             let mut leg = self.own_order(terms, Tif::Gtc);

@@ -6,11 +6,12 @@ mod faults;
 mod matching;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use pitguard_model::contracts::{AssetClass, Contracts};
-use pitguard_model::link::{BridgeFrame, PositionReport};
+use pitguard_model::link::{BridgeFrame, Capabilities, PositionReport};
+use pitguard_model::simulator::AccountSettings;
 use pitguard_model::value::{Instrument, Millis, Money, Name, Now, OrderId, Price, Spec, Tif};
-use pitguard_risk::config::AccountConfig;
 
 use crate::simulator::books::{Books, Holding};
 use crate::simulator::fault::Fault;
@@ -19,9 +20,9 @@ use crate::simulator::outbox::{FIRST_LINK, Outbox};
 use crate::simulator::saved::{Change, Posting};
 
 /// What all accounts share.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Shared {
-    pub(crate) contracts: Contracts,
+    pub(crate) contracts: Arc<Contracts>,
     pub(crate) prices: BTreeMap<Instrument, Level>,
     pub(crate) rng: fastrand::Rng,
     pub(crate) outbox: Outbox,
@@ -41,6 +42,7 @@ impl Shared {
         seed: u64,
     ) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
+        let contracts = Arc::new(contracts);
         let run = rng.u32(..);
         let (outbox, links, unsaved) = Default::default();
         Self { contracts, prices, rng, outbox, links, unsaved, run, ids_made: 0, links_made: 0 }
@@ -64,9 +66,9 @@ impl Shared {
 }
 
 /// A simulated account. Only its books outlive the process.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Account {
-    pub(crate) config: AccountConfig,
+    pub(crate) settings: AccountSettings,
     pub(crate) books: Books,
     pub(crate) faults: BTreeSet<Fault>,
     link: Option<u64>,
@@ -85,11 +87,11 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    pub(crate) fn new(config: AccountConfig, books: Books) -> Self {
+    pub(crate) fn new(settings: AccountSettings, books: Books) -> Self {
         let (faults, subscribed, withheld, slow_cancels, closes, lagging) = Default::default();
         let (link, redial_at, latest) = (None, Millis(0), None);
         Self {
-            config,
+            settings,
             books,
             faults,
             link,
@@ -105,8 +107,7 @@ impl Account {
 
     /// The balance, with every purchase paid for in full.
     fn balance(&self) -> Money {
-        let opening = self.config.simulator.map(|simulator| simulator.starting_cash);
-        self.books.balance.or(opening).unwrap_or(Money::ZERO)
+        self.books.balance.unwrap_or(self.settings.starting_cash)
     }
 
     /// A stock is paid for; a future moves cash only by what it realises.
@@ -155,11 +156,24 @@ impl Broker<'_> {
         }
     }
 
+    /// Takes on new settings. Other capabilities need a new link, whose hello declares them.
+    pub(crate) fn configure(&mut self, settings: AccountSettings) {
+        if settings.capabilities != self.capabilities() {
+            self.disconnect();
+        }
+        self.account.settings = settings;
+        self.dial();
+    }
+
     pub(crate) fn reset(&mut self) {
         self.disconnect();
         self.post(Posting::Reset);
-        *self.account = Account::new(self.account.config.clone(), Books::default());
+        *self.account = Account::new(self.account.settings.clone(), Books::default());
         self.dial();
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        self.account.settings.capabilities
     }
 
     fn has(&self, fault: Fault) -> bool {
@@ -167,19 +181,19 @@ impl Broker<'_> {
     }
 
     fn post(&mut self, posting: Posting) {
-        let name = self.account.config.broker_account.clone();
+        let name = self.account.settings.broker_account.clone();
         self.shared.unsaved.push(Change::Books(name, posting.clone()));
         self.account.books.apply(posting);
     }
 
     fn spec(&self, instrument: Instrument) -> Option<Spec> {
         let held = self.account.books.holdings().get(&instrument).map(|holding| holding.spec);
-        held.or_else(|| self.shared.contracts.spec(self.account.config.asset_class, instrument))
+        held.or_else(|| self.shared.contracts.spec(self.account.settings.asset_class, instrument))
     }
 
     /// The price of `instrument`. A future gets one when it is first asked for.
     fn level(&mut self, instrument: Instrument) -> Option<Level> {
-        let is_future = self.account.config.asset_class == AssetClass::Futures;
+        let is_future = self.account.settings.asset_class == AssetClass::Futures;
         if is_future && !self.shared.prices.contains_key(&instrument) {
             self.shared.set_level(instrument, Level::opening(instrument, self.spec(instrument)?));
         }
@@ -195,7 +209,7 @@ impl Broker<'_> {
         if self.account.books.day.as_ref().is_some_and(|day| self.now.wall < day.end) {
             return;
         }
-        let day = self.account.config.calendar.day(self.now.wall);
+        let day = self.account.settings.calendar.day(self.now.wall);
         self.post(Posting::Day { start: day.start, end: day.end });
         let expired = self.working_ids(|order| order.tif == Tif::Day && !order.closing);
         expired.iter().for_each(|id| self.cancel_now(id, "the trading day ended"));

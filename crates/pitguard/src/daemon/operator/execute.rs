@@ -230,7 +230,9 @@ fn operate(
     owner.commit(now);
     if let Some(simulated) = &mut owner.simulated {
         if configured {
-            simulated.simulator.configure(now, owner.runtime.engine().config());
+            simulated
+                .simulator
+                .configure(now, &owner.runtime.engine().config().simulator_settings());
         }
         if let Some(account) = reset {
             simulated
