@@ -19,6 +19,17 @@ const BUFFER: i32 = 100;
 const FIRST_DATES: [Date; 4] =
     [date(2027, 1, 4), date(2027, 1, 8), date(2027, 3, 13), date(2027, 11, 6)];
 
+/// The faults of a REST broker, which no seed draws.
+pub(crate) const NOT_DRAWN: [Fault; 7] = [
+    Fault::LoseReports,
+    Fault::StreamDown,
+    Fault::SlowCommands,
+    Fault::LateSnapshots,
+    Fault::FalseErrors,
+    Fault::UnknownStatus,
+    Fault::LegsFirst,
+];
+
 /// How prices move, which decides what can be promised about losses.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Market {
@@ -195,6 +206,7 @@ impl Plan {
 impl Market {
     fn allows(self, fault: Fault) -> bool {
         match self {
+            _ if NOT_DRAWN.contains(&fault) => false,
             Self::Wild => true,
             Self::Orderly => fault != Fault::SlowOco && !changes_the_books(fault),
             Self::Gentle => is_harmless(fault),

@@ -84,6 +84,20 @@ faults! {
     HideCommission = "hide-commission",
     /// The bridge says that the account is a real one.
     RealAccount = "real-account",
+    /// Order updates and fills are lost for good, so only a snapshot shows them.
+    LoseReports = "lose-reports",
+    /// Order updates and fills are lost, and the bridge says so. Commands and snapshots go through.
+    StreamDown = "stream-down",
+    /// Order commands take up to a second to reach the broker, so a snapshot can overtake them.
+    SlowCommands = "slow-commands",
+    /// A snapshot arrives a second and a half after it was read, behind newer reports.
+    LateSnapshots = "late-snapshots",
+    /// A new order is answered with an error, and works all the same.
+    FalseErrors = "false-errors",
+    /// Working and new orders are reported as `UNKNOWN`, in snapshots too, whatever becomes of them.
+    UnknownStatus = "unknown-status",
+    /// A bracket entry's fill is reported half a second after its stop and target.
+    LegsFirst = "legs-first",
     /// Someone buys one at the broker by hand, or sells one when the account is short.
     ManualTrade = "manual-trade",
     /// Someone closes every position at the broker by hand and leaves the orders working.

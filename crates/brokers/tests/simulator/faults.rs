@@ -1,5 +1,5 @@
 use pitguard_brokers::simulator::{Fault, SimError};
-use pitguard_model::link::BridgeFrame;
+use pitguard_model::link::{BridgeFrame, BrokerStatus};
 use pitguard_model::value::Qty;
 use serde_json::json;
 
@@ -15,7 +15,7 @@ fn with(fault: Fault) -> Harness {
 
 #[test]
 fn what_a_market_order_meets_under_each_fault() {
-    let cases: [(Fault, &[&str], i32); 10] = [
+    let cases: [(Fault, &[&str], i32); 13] = [
         (Fault::Silent, &[], 1),
         (Fault::Disconnect, &[], 0),
         (Fault::FillWhileDisconnected, &["closed"], 1),
@@ -26,6 +26,9 @@ fn what_a_market_order_meets_under_each_fault() {
         (Fault::SlowFills, &["Working BUY 1 MARKET"], 0),
         (Fault::Repeat, &[FILLED[0], FILLED[0], FILLED[1], FILLED[1]], 1),
         (Fault::RealAccount, &["error"], 0),
+        (Fault::SlowCommands, &[], 0),
+        (Fault::FalseErrors, &["error", FILLED[0], FILLED[1]], 1),
+        (Fault::UnknownStatus, &["Unknown BUY 1 MARKET", FILLED[1]], 1),
     ];
     for (fault, received, position) in cases {
         let mut harness = with(fault);
@@ -44,6 +47,58 @@ fn what_was_withheld_comes_late() {
         harness.order("a", "BUY 1");
         assert_eq!(harness.clear(), FILLED);
     }
+}
+
+#[test]
+fn lost_reports_never_come_but_a_snapshot_has_them() {
+    for fault in [Fault::LoseReports, Fault::StreamDown] {
+        let mut harness = with(fault);
+        assert!(harness.order("a", "BUY 1").is_empty());
+        assert_eq!(harness.state.as_ref().unwrap().stream_down, fault == Fault::StreamDown);
+        assert_eq!(harness.order("a", "BUY 1"), ["error"]);
+        assert_eq!(harness.send("snapshot_request", json!({})), ["1 orders, 1 fills"]);
+        assert!(harness.clear().is_empty() && harness.wait(5).is_empty());
+        assert!(!harness.state.unwrap().stream_down);
+    }
+}
+
+#[test]
+fn a_snapshot_overtakes_slow_commands_which_keep_their_order() {
+    let mut harness = with(Fault::SlowCommands);
+    harness.order("a", "BUY 1 LIMIT 4000");
+    harness.send("cancel", json!({"order_id": "a"}));
+    assert_eq!(harness.send("snapshot_request", json!({})), ["0 orders, 0 fills"]);
+    assert_eq!(harness.wait(1), ["Working BUY 1 LIMIT 4000", "Cancelled BUY 1 LIMIT 4000"]);
+    harness.order("b", "BUY 1");
+    assert_eq!(harness.clear(), FILLED);
+}
+
+#[test]
+fn a_late_snapshot_lacks_the_fill_that_was_reported_before_it() {
+    let mut harness = with(Fault::LateSnapshots);
+    assert!(harness.send("snapshot_request", json!({})).is_empty());
+    assert_eq!(harness.order("a", "BUY 1"), FILLED);
+    assert_eq!(harness.wait(2), ["0 orders, 0 fills"]);
+}
+
+#[test]
+fn an_order_stays_unknown_in_snapshots_until_the_fault_is_cleared() {
+    let mut harness = Harness::pinned();
+    harness.order("ended", "BUY 1");
+    harness.order("stop", "SELL 1 STOP 4990");
+    assert_eq!(harness.fault(Fault::UnknownStatus), ["Unknown SELL 1 STOP 4990"]);
+    assert_eq!(harness.send("cancel", json!({"order_id": "stop"})), ["Unknown SELL 1 STOP 4990"]);
+    let statuses: Vec<_> = harness.snapshot().orders.iter().map(|order| order.status).collect();
+    assert_eq!(statuses, [BrokerStatus::Filled, BrokerStatus::Unknown]);
+    assert_eq!(harness.clear(), ["Cancelled SELL 1 STOP 4990"]);
+}
+
+#[test]
+fn legs_can_be_reported_before_their_entrys_fill() {
+    let mut harness = with(Fault::LegsFirst);
+    assert_eq!(harness.bracket("BUY 1"), ["Working SELL 1 STOP 4990", "Working SELL 1 LIMIT 5010"]);
+    assert_eq!(harness.wait(1), FILLED);
+    assert_eq!(harness.order("plain", "BUY 1"), FILLED);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::str::FromStr;
 
 use pitguard_brokers::simulator::{Books, Event, Fault, Simulator, Stored};
-use pitguard_model::link::{AccountState, BridgeFrame};
+use pitguard_model::link::{AccountState, BridgeFrame, Snapshot};
 use pitguard_model::simulator::Settings;
 use pitguard_model::value::{Millis, Now, Qty};
 use pitguard_risk::config::Config;
@@ -132,6 +132,15 @@ impl Harness {
     /// Buys with a stop at 4990 and a target at 5010.
     pub(crate) fn bracket(&mut self, words: &str) -> Vec<String> {
         self.order_with("entry", words, json!({"stop_loss": 4990, "take_profit": 5010}))
+    }
+
+    pub(crate) fn snapshot(&mut self) -> Snapshot {
+        self.send("snapshot_request", json!({}));
+        let snapshot = |frame: &BridgeFrame| match frame {
+            BridgeFrame::Snapshot(snapshot) => Some(snapshot.clone()),
+            _ => None,
+        };
+        self.frames.iter().rev().find_map(snapshot).unwrap()
     }
 
     pub(crate) fn price(&mut self, instrument: &str, price: &str) -> Vec<String> {

@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 use pitguard_model::link::{
-    AccountState, BridgeFrame, ExecutionReport, Hello, OfferedAccount, OrderReport, PROTOCOL,
-    PositionReport, Snapshot,
+    AccountState, BridgeFrame, BrokerStatus, ExecutionReport, Hello, OfferedAccount, OrderReport,
+    PROTOCOL, PositionReport, Snapshot,
 };
-use pitguard_model::value::{Instrument, Millis, Money, Name, OrderId};
+use pitguard_model::value::{Instrument, Millis, Money, Name, OrderId, Qty};
 
 use super::Broker;
+use crate::simulator::books::Order;
 use crate::simulator::fault::Fault;
 use crate::simulator::outbox::Event;
 
@@ -16,6 +17,8 @@ const LONGEST_REORDER: Millis = Millis(500);
 /// A fault that is left on must not fill the memory.
 const MOST_WITHHELD: usize = 10_000;
 const POSITION_LAG: Millis = Millis(1500);
+const SNAPSHOT_DELAY: Millis = Millis(1500);
+const ENTRY_FILL_DELAY: Millis = Millis(500);
 
 impl Broker<'_> {
     pub(crate) fn dial(&mut self) {
@@ -86,7 +89,7 @@ impl Broker<'_> {
         let state = AccountState {
             account: self.name(),
             connected,
-            stream_down: false,
+            stream_down: self.has(Fault::StreamDown),
             cash,
             equity,
             positions,
@@ -106,7 +109,8 @@ impl Broker<'_> {
         let (account, positions) = (self.name(), self.shown_positions());
         let snapshot =
             Snapshot { request_id, account, positions, orders, executions, activities: Vec::new() };
-        self.send(BridgeFrame::Snapshot(snapshot));
+        let delay = self.has(Fault::LateSnapshots).then_some(SNAPSHOT_DELAY);
+        self.send_after(delay, BridgeFrame::Snapshot(snapshot));
         self.send_state();
         Ok(())
     }
@@ -114,19 +118,38 @@ impl Broker<'_> {
     pub(super) fn replay_day(&mut self) {
         let since = self.account.books.day.as_ref().map_or(Timestamp::MIN, |day| day.start);
         let (orders, executions) = self.history(since);
-        orders.into_iter().for_each(|order| self.send_order(order));
+        for order in orders {
+            self.send_report(BridgeFrame::OrderUpdate { account: self.name(), order });
+        }
         for execution in executions {
             self.send_execution(ExecutionReport { order_id: None, ..execution });
         }
     }
 
     pub(super) fn send_order(&mut self, order: OrderReport) {
-        self.send_report(BridgeFrame::OrderUpdate { account: self.name(), order });
+        let frame = self.order_frame(order);
+        self.send_report(frame);
     }
 
     pub(super) fn send_execution(&mut self, execution: ExecutionReport) {
-        let execution = self.shown_execution(execution);
-        self.send_report(BridgeFrame::Execution { account: self.name(), execution });
+        self.send_report(self.execution_frame(execution));
+    }
+
+    /// Reports a fill: the order's new state, and then the execution.
+    pub(super) fn send_fill(&mut self, order: &Order, execution: ExecutionReport) {
+        let trails_its_legs = self.has(Fault::LegsFirst) && order.stop_loss.is_some();
+        for frame in [self.order_frame(order.report.clone()), self.execution_frame(execution)] {
+            self.send_report_after(trails_its_legs.then_some(ENTRY_FILL_DELAY), frame);
+        }
+    }
+
+    /// Reports these orders again as they now stand.
+    pub(super) fn resend_orders(&mut self, ids: impl IntoIterator<Item = OrderId>) {
+        for id in ids {
+            if let Some(order) = self.account.books.order(&id) {
+                self.send_order(order.report.clone());
+            }
+        }
     }
 
     /// Keeps the present positions on show, if they lag, before a fill changes them.
@@ -139,8 +162,14 @@ impl Broker<'_> {
     }
 
     pub(super) fn send(&mut self, frame: BridgeFrame) {
-        if let Some(link) = self.sending_link() {
-            self.shared.outbox.push(link, Event::Frame(Ok(frame)));
+        self.send_after(None, frame);
+    }
+
+    fn send_after(&mut self, delay: Option<Millis>, frame: BridgeFrame) {
+        let Some(link) = self.sending_link() else { return };
+        match delay {
+            Some(delay) => self.shared.outbox.hold(self.now.mono + delay, link, frame),
+            None => self.shared.outbox.push(link, Event::Frame(Ok(frame))),
         }
     }
 
@@ -152,9 +181,16 @@ impl Broker<'_> {
         self.account.settings.broker_account.clone()
     }
 
-    /// Sends an order update or a fill, which are what brokers withhold, repeat and reorder.
+    /// Sends an order update or a fill, which are what brokers lose, withhold, repeat and reorder.
     pub(super) fn send_report(&mut self, frame: BridgeFrame) {
-        let Some(link) = self.account.link.filter(|_| !self.has(Fault::BrokerDown)) else { return };
+        self.send_report_after(None, frame);
+    }
+
+    fn send_report_after(&mut self, delay: Option<Millis>, frame: BridgeFrame) {
+        let losing = [Fault::BrokerDown, Fault::LoseReports, Fault::StreamDown];
+        if self.account.link.is_none() || losing.into_iter().any(|fault| self.has(fault)) {
+            return;
+        }
         if self.has(Fault::WithholdAcks) || self.has(Fault::Silent) {
             if self.account.withheld.len() < MOST_WITHHELD {
                 self.account.withheld.push(frame);
@@ -162,12 +198,9 @@ impl Broker<'_> {
             return;
         }
         for frame in std::iter::repeat_n(frame, 1 + usize::from(self.has(Fault::Repeat))) {
-            if self.has(Fault::Reorder) {
-                let delay = Millis(self.shared.rng.u64(..=LONGEST_REORDER.0));
-                self.shared.outbox.hold(self.now.mono + delay, link, frame);
-            } else {
-                self.send(frame);
-            }
+            let jitter =
+                self.has(Fault::Reorder).then(|| self.shared.rng.u64(..=LONGEST_REORDER.0));
+            self.send_after(delay.max(jitter.map(Millis)), frame);
         }
     }
 
@@ -177,9 +210,27 @@ impl Broker<'_> {
 
     fn history(&self, since: Timestamp) -> (Vec<OrderReport>, Vec<ExecutionReport>) {
         let books = &self.account.books;
-        let orders = books.orders_since(since).map(|order| order.report.clone());
+        let orders = books.orders_since(since).map(|order| self.shown_order(order.report.clone()));
         let fills = books.executions().iter().filter(|fill| fill.time >= since);
         (orders.collect(), fills.map(|fill| self.shown_execution(fill.clone())).collect())
+    }
+
+    fn order_frame(&mut self, order: OrderReport) -> BridgeFrame {
+        if self.has(Fault::UnknownStatus) {
+            self.account.unknown.insert(order.order_id.clone());
+        }
+        BridgeFrame::OrderUpdate { account: self.name(), order: self.shown_order(order) }
+    }
+
+    fn execution_frame(&self, execution: ExecutionReport) -> BridgeFrame {
+        BridgeFrame::Execution { account: self.name(), execution: self.shown_execution(execution) }
+    }
+
+    fn shown_order(&self, order: OrderReport) -> OrderReport {
+        if !self.account.unknown.contains(&order.order_id) {
+            return order;
+        }
+        OrderReport { status: BrokerStatus::Unknown, filled_qty: Qty::ZERO, reason: None, ..order }
     }
 
     fn shown_execution(&self, execution: ExecutionReport) -> ExecutionReport {

@@ -18,6 +18,28 @@ type Outcome = Result<(), String>;
 impl Broker<'_> {
     pub(crate) fn receive(&mut self, frame: DaemonFrame) {
         self.roll_day();
+        let is_order_command = matches!(
+            frame,
+            DaemonFrame::Submit(_)
+                | DaemonFrame::Modify(_)
+                | DaemonFrame::Cancel(_)
+                | DaemonFrame::ClosePosition(_)
+                | DaemonFrame::FlattenAccount(_)
+        );
+        if is_order_command && self.has(Fault::SlowCommands) {
+            self.account.slow_commands.push(frame);
+        } else {
+            self.dispatch(frame);
+        }
+    }
+
+    pub(super) fn deliver_slow_commands(&mut self) {
+        for frame in std::mem::take(&mut self.account.slow_commands) {
+            self.dispatch(frame);
+        }
+    }
+
+    fn dispatch(&mut self, frame: DaemonFrame) {
         match frame {
             DaemonFrame::Heartbeat => {}
             DaemonFrame::Welcome { .. } => {
@@ -102,6 +124,9 @@ impl Broker<'_> {
         if self.has(Fault::FillWhileDisconnected) {
             self.disconnect();
             self.account.redial_at = self.now.mono + FILLING_OUTAGE;
+        }
+        if self.has(Fault::FalseErrors) {
+            self.report_failure(order_id.clone(), Err("the broker did not answer in time".into()));
         }
         let group = oco.as_ref().and_then(|oco| self.account.books.group(oco));
         let spent = group.is_some_and(|members| members.is_empty());

@@ -17,7 +17,10 @@ impl Broker<'_> {
         }
         match fault {
             Fault::Disconnect | Fault::RealAccount => self.disconnect(),
-            Fault::BrokerDown | Fault::StallQuotes | Fault::ZeroEquity => self.send_state(),
+            Fault::BrokerDown | Fault::StallQuotes | Fault::ZeroEquity | Fault::StreamDown => {
+                self.send_state()
+            }
+            Fault::UnknownStatus => self.resend_orders(self.working_ids(|_| true)),
             Fault::Replay => self.replay_day(),
             Fault::ManualTrade => {
                 let terms = self.one_more()?;
@@ -46,6 +49,14 @@ impl Broker<'_> {
         std::mem::take(&mut self.account.withheld)
             .into_iter()
             .for_each(|report| self.send_report(report));
+        if cleared.contains(&Fault::UnknownStatus) {
+            let resolved = std::mem::take(&mut self.account.unknown);
+            self.resend_orders(resolved);
+        }
+        if cleared.contains(&Fault::SlowCommands) {
+            // A command that is sent from now on must not overtake these.
+            self.deliver_slow_commands();
+        }
         self.send_heartbeat();
         self.dial();
     }

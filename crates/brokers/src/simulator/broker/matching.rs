@@ -138,10 +138,10 @@ impl Broker<'_> {
             time: self.now.wall,
             operation: Amendment::Add,
         };
-        self.update(order.clone());
+        self.post(Posting::Order(order.clone()));
         self.post(Posting::Execution(execution.clone()));
         self.book(instrument, side.signed(qty), price, commission);
-        self.send_execution(execution);
+        self.send_fill(&order, execution);
         self.shrink_siblings(&order, qty);
         let legs = self.place_bracket(&order, qty, price);
         self.send_state();

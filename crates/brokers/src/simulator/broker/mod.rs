@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use pitguard_model::contracts::{AssetClass, Contracts};
-use pitguard_model::link::{BridgeFrame, Capabilities, PositionReport};
+use pitguard_model::link::{BridgeFrame, Capabilities, DaemonFrame, PositionReport};
 use pitguard_model::simulator::AccountSettings;
 use pitguard_model::value::{Instrument, Millis, Money, Name, Now, OrderId, Price, Spec, Tif};
 
@@ -78,8 +78,12 @@ pub(crate) struct Account {
     latest: Option<Instrument>,
     /// Order updates and fills that go out once the fault that holds them is cleared.
     withheld: Vec<BridgeFrame>,
+    /// Order commands that reach the broker at the next tick of the clock, even if the link closes.
+    slow_commands: Vec<DaemonFrame>,
     /// Orders to cancel at the next tick of the clock.
     slow_cancels: BTreeSet<OrderId>,
+    /// Orders whose status the bridge cannot tell.
+    unknown: BTreeSet<OrderId>,
     /// Closes that wait for their cancels: the request, and its instrument unless it covers all.
     closes: Vec<(OrderId, Option<Instrument>)>,
     /// Positions as they were, and until when they are shown.
@@ -88,20 +92,20 @@ pub(crate) struct Account {
 
 impl Account {
     pub(crate) fn new(settings: AccountSettings, books: Books) -> Self {
-        let (faults, subscribed, withheld, slow_cancels, closes, lagging) = Default::default();
-        let (link, redial_at, latest) = (None, Millis(0), None);
         Self {
             settings,
             books,
-            faults,
-            link,
-            redial_at,
-            subscribed,
-            latest,
-            withheld,
-            slow_cancels,
-            closes,
-            lagging,
+            faults: BTreeSet::new(),
+            link: None,
+            redial_at: Millis(0),
+            subscribed: BTreeSet::new(),
+            latest: None,
+            withheld: Vec::new(),
+            slow_commands: Vec::new(),
+            slow_cancels: BTreeSet::new(),
+            unknown: BTreeSet::new(),
+            closes: Vec::new(),
+            lagging: VecDeque::new(),
         }
     }
 
@@ -142,6 +146,7 @@ impl Broker<'_> {
             self.cancel_now(&id, "cancelled");
         }
         self.advance_closes();
+        self.deliver_slow_commands();
         self.send_heartbeat();
         self.dial();
     }
@@ -211,6 +216,7 @@ impl Broker<'_> {
         }
         let day = self.account.settings.calendar.day(self.now.wall);
         self.post(Posting::Day { start: day.start, end: day.end });
+        self.account.unknown.retain(|id| self.account.books.order(id).is_some());
         let expired = self.working_ids(|order| order.tif == Tif::Day && !order.closing);
         expired.iter().for_each(|id| self.cancel_now(id, "the trading day ended"));
     }
