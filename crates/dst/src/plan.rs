@@ -9,8 +9,8 @@ use pitguard_brokers::simulator::Fault;
 use pitguard_model::value::{Instrument, Millis, Money, Price};
 use pitguard_risk::config::{Config, Trailing};
 
-use crate::check::{Rule, Verdict, Violation};
-use crate::dice::Dice;
+use crate::judge::{Rule, Verdict, Violation};
+use crate::rng::Rng;
 
 pub(crate) const STARTING_CASH: i32 = 50_000;
 /// More than one price move and the commission to get flat can cost under [`Market::Gentle`].
@@ -60,7 +60,7 @@ pub(crate) struct Listing {
     pub(crate) opening: Price,
 }
 
-/// The limits that the checker enforces for itself.
+/// The limits that the judge enforces for itself.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Limits {
     pub(crate) per_order: Option<i32>,
@@ -102,7 +102,7 @@ pub(crate) struct Plan {
     pub(crate) faults: Vec<Fault>,
     pub(crate) longest_latency: Millis,
     pub(crate) disk_fails: bool,
-    pub(crate) clock_lies: bool,
+    pub(crate) clock_jumps: bool,
     pub(crate) roll_bytes: u64,
 }
 
@@ -130,32 +130,33 @@ const EXTRAS: &[&str] = &[
 ];
 
 impl Plan {
-    pub(crate) fn any(dice: &mut Dice) -> Verdict<Self> {
+    pub(crate) fn any(rng: &mut Rng) -> Verdict<Self> {
         let markets = [(6, Market::Wild), (3, Market::Orderly), (1, Market::Gentle)];
-        let market = dice.weighted(&markets).unwrap_or(Market::Wild);
+        let market = rng.weighted(&markets).unwrap_or(Market::Wild);
         // Most runs begin in the last minutes of a trading day, so that it rolls while they trade.
-        let before_roll = dice.maybe(70, 10..=240).unwrap_or(7 * 3600);
-        let roll = dice.one_of(FIRST_DATES).at(18, 0, 0, 0).in_tz("America/New_York");
-        let start = roll.and_then(|roll| roll.checked_sub(before_roll.seconds())).map_err(unfit)?;
-        let names = if dice.chance(12) { &["one", "two"][..] } else { &["one"] };
-        let accounts = names.iter().map(|name| AccountPlan::any(dice, name, market, &start));
+        let before_roll = rng.maybe(70, 10..=240).unwrap_or(7 * 3600);
+        let roll = rng.one_of(FIRST_DATES).at(18, 0, 0, 0).in_tz("America/New_York");
+        let start =
+            roll.and_then(|roll| roll.checked_sub(before_roll.seconds())).map_err(setup_error)?;
+        let names = if rng.chance(12) { &["one", "two"][..] } else { &["one"] };
+        let accounts = names.iter().map(|name| AccountPlan::any(rng, name, market, &start));
         let accounts = accounts.collect::<Verdict<_>>()?;
-        let share = dice.one_of([10, 25, 60]);
-        let faults = Fault::ALL.iter().filter(|fault| market.allows(**fault) && dice.chance(share));
+        let share = rng.one_of([10, 25, 60]);
+        let faults = Fault::ALL.iter().filter(|fault| market.allows(**fault) && rng.chance(share));
         Ok(Self {
             market,
             start,
             accounts,
             faults: faults.copied().collect(),
-            longest_latency: Millis(dice.one_of([0, 20, 400])),
-            disk_fails: market != Market::Gentle && dice.chance(25),
-            clock_lies: market == Market::Wild && dice.chance(15),
-            roll_bytes: dice.one_of([30_000, 60_000, 1 << 20]),
+            longest_latency: Millis(rng.one_of([0, 20, 400])),
+            disk_fails: market != Market::Gentle && rng.chance(25),
+            clock_jumps: market == Market::Wild && rng.chance(15),
+            roll_bytes: rng.one_of([30_000, 60_000, 1 << 20]),
         })
     }
 
     /// A prop-firm evaluation. Without `budget` the same limits are left to the halts.
-    pub(crate) fn evaluation(dice: &mut Dice, budget: bool) -> Verdict<Self> {
+    pub(crate) fn evaluation(rng: &mut Rng, budget: bool) -> Verdict<Self> {
         let limits = Limits {
             position: Some(20),
             daily_loss: Some(500),
@@ -167,15 +168,18 @@ impl Plan {
         let listings = listings(&["MES 03-27", "MNQ 03-27"])?;
         let account =
             AccountPlan { name: "one", is_stocks: false, listings, limits, extras: vec![] };
-        let faults = Fault::ALL.iter().filter(|it| Market::Orderly.allows(**it) && dice.chance(25));
+        let faults = Fault::ALL.iter().filter(|it| Market::Orderly.allows(**it) && rng.chance(25));
         Ok(Self {
             market: Market::Orderly,
-            start: date(2027, 1, 4).at(9, 30, 0, 0).in_tz("America/New_York").map_err(unfit)?,
+            start: date(2027, 1, 4)
+                .at(9, 30, 0, 0)
+                .in_tz("America/New_York")
+                .map_err(setup_error)?,
             accounts: vec![account],
             faults: faults.copied().collect(),
             longest_latency: Millis(20),
             disk_fails: false,
-            clock_lies: false,
+            clock_jumps: false,
             roll_bytes: 60_000,
         })
     }
@@ -192,14 +196,14 @@ impl Plan {
             text +=
                 &format!("{}mode = '{mode}'\n{}", account.table(), account.guardrails(&self.start));
         }
-        Config::load(&text).map_err(unfit)
+        Config::load(&text).map_err(setup_error)
     }
 
     /// To the daemon the broker is an outside one, which outlives its crashes.
     pub(crate) fn brokers_config(&self) -> Verdict<Config> {
         let table =
             |it: &AccountPlan| format!("{}simulator.starting_cash = {STARTING_CASH}\n", it.table());
-        Config::load(&self.accounts.iter().map(table).collect::<String>()).map_err(unfit)
+        Config::load(&self.accounts.iter().map(table).collect::<String>()).map_err(setup_error)
     }
 }
 
@@ -227,44 +231,44 @@ pub(crate) fn is_harmless(fault: Fault) -> bool {
 
 impl AccountPlan {
     fn any(
-        dice: &mut Dice,
+        rng: &mut Rng,
         name: &'static str,
         market: Market,
         start: &ZonedDateTime,
     ) -> Verdict<Self> {
-        let is_stocks = market == Market::Wild && dice.chance(20);
-        let traded: &[_] = match (is_stocks, dice.number(0..=3)) {
+        let is_stocks = market == Market::Wild && rng.chance(20);
+        let traded: &[_] = match (is_stocks, rng.number(0..=3)) {
             (true, _) => &["SPY", "QQQ"],
             (_, 0) => &["MES 03-27", "MES 06-27"],
             (_, 1) => &["MES 03-27", "MNQ 03-27"],
             _ => &["MES 03-27"],
         };
-        let trailing = dice.one_of([Trailing::None, Trailing::EndOfDay, Trailing::Intraday]);
-        let from = Millis::seconds(dice.up_to(200) as u64).after(start.timestamp());
+        let trailing = rng.one_of([Trailing::None, Trailing::EndOfDay, Trailing::Intraday]);
+        let from = Millis::seconds(rng.up_to(200) as u64).after(start.timestamp());
         let mut limits = Limits {
-            per_order: dice.maybe(40, 2..=4),
-            position: dice.maybe(85, 2..=6).map(|cap| if is_stocks { cap * 20 } else { cap }),
-            per_minute: dice.maybe(15, 3..=10),
-            per_day: dice.maybe(15, 5..=30),
-            daily_loss: dice.maybe(60, 80..=600),
-            profit_lock: dice.maybe(15, 80..=400),
-            drawdown: dice.maybe(35, 200..=900).map(|amount| (amount, trailing)),
-            long_only: dice.chance(if is_stocks { 80 } else { 5 }),
-            require_stop: dice.chance(15),
-            flatten_on_halt: dice.chance(50),
-            human_confirm: dice.chance(10),
-            flattens_daily: dice.chance(12),
-            blackout: dice.chance(10).then(|| from..Millis::seconds(20).after(from)),
+            per_order: rng.maybe(40, 2..=4),
+            position: rng.maybe(85, 2..=6).map(|cap| if is_stocks { cap * 20 } else { cap }),
+            per_minute: rng.maybe(15, 3..=10),
+            per_day: rng.maybe(15, 5..=30),
+            daily_loss: rng.maybe(60, 80..=600),
+            profit_lock: rng.maybe(15, 80..=400),
+            drawdown: rng.maybe(35, 200..=900).map(|amount| (amount, trailing)),
+            long_only: rng.chance(if is_stocks { 80 } else { 5 }),
+            require_stop: rng.chance(15),
+            flatten_on_halt: rng.chance(50),
+            human_confirm: rng.chance(10),
+            flattens_daily: rng.chance(12),
+            blackout: rng.chance(10).then(|| from..Millis::seconds(20).after(from)),
             ..Limits::default()
         };
         match market {
             Market::Wild => {}
             Market::Orderly => {
-                (limits.require_stop, limits.daily_loss) = (true, Some(dice.number(60..=300)));
+                (limits.require_stop, limits.daily_loss) = (true, Some(rng.number(60..=300)));
             }
             Market::Gentle => {
                 (limits.position, limits.flatten_on_halt, limits.buffer) = (Some(4), true, BUFFER);
-                limits.drawdown = Some((BUFFER + dice.number(30..=150), trailing));
+                limits.drawdown = Some((BUFFER + rng.number(30..=150), trailing));
             }
         }
         let fits = |line: &str| match is_stocks {
@@ -272,7 +276,7 @@ impl AccountPlan {
             false => !line.contains("SPY"),
         };
         let extras: Vec<_> =
-            EXTRAS.iter().copied().filter(|line| dice.chance(8) && fits(line)).collect();
+            EXTRAS.iter().copied().filter(|line| rng.chance(8) && fits(line)).collect();
         limits.all_micros = extras.contains(&FIVE_MICROS).then_some(5);
         limits.per_hour = extras.contains(&TWENTY_FIVE_AN_HOUR).then_some(25);
         Ok(Self { name, is_stocks, listings: listings(traded)?, limits, extras })
@@ -343,13 +347,14 @@ fn listings(names: &[&'static str]) -> Verdict<Vec<Listing>> {
             "MNQ 03-27" => 20_000,
             _ => 5_000,
         };
-        let (instrument, tick) = (name.parse().map_err(unfit)?, "0.25".parse().map_err(unfit)?);
+        let (instrument, tick) =
+            (name.parse().map_err(setup_error)?, "0.25".parse().map_err(setup_error)?);
         Ok(Listing { name, instrument, tick, opening: Price::whole(opening) })
     };
     names.iter().map(listing).collect()
 }
 
 /// The simulation itself could not do something.
-pub(crate) fn unfit(error: impl ToString) -> Violation {
+pub(crate) fn setup_error(error: impl ToString) -> Violation {
     Rule::RunsAtAll.broken(error.to_string())
 }

@@ -1,4 +1,4 @@
-//! What the checker remembers of one account, and what it holds each fill to.
+//! What the judge remembers of one account, and what it holds each fill to.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use pitguard_model::link::{Amendment, ExecutionReport};
 use pitguard_model::value::{Instrument, Name, OrderId, Qty, Side};
 
 use super::day::Days;
-use super::{Rule, Truth, Verdict};
+use super::{BrokerBooks, Rule, Verdict};
 use crate::plan::AccountPlan;
 
 /// Who made an order, and for what.
@@ -27,15 +27,15 @@ pub(super) struct Account<'a> {
     pub(super) sent: BTreeMap<OrderId, Purpose>,
     pub(super) entries_sent_at: Vec<Timestamp>,
     /// Whether the books have changed behind the daemon's back since it last matched them.
-    pub(super) is_surprised: bool,
+    pub(super) changed_unseen: bool,
     /// Whether a position has ever come about that none of the daemon's entries opened.
     had_foreign_position: bool,
-    pub(super) owes_flatten: bool,
+    pub(super) flatten_is_pending: bool,
     /// The signed quantity that must have a stop.
-    pub(super) promised: BTreeMap<Instrument, Qty>,
+    pub(super) required_stops: BTreeMap<Instrument, Qty>,
     /// How much has been taken from under the exits on each side since then, by anything but an
     /// exit. Until the daemon has heard and trimmed them, they may be too large by so much.
-    undercut: BTreeMap<(Instrument, Side), Qty>,
+    excused_exits: BTreeMap<(Instrument, Side), Qty>,
     /// The broker's days that have begun since then. It remembers the fills of only two.
     days_begun: u32,
     /// The positions as each posting finds them.
@@ -54,11 +54,11 @@ impl<'a> Account<'a> {
             days: Days::new(plan, start),
             sent: BTreeMap::new(),
             entries_sent_at: Vec::new(),
-            is_surprised: false,
+            changed_unseen: false,
             had_foreign_position: false,
-            owes_flatten: false,
-            promised: BTreeMap::new(),
-            undercut: BTreeMap::new(),
+            flatten_is_pending: false,
+            required_stops: BTreeMap::new(),
+            excused_exits: BTreeMap::new(),
             days_begun: 0,
             positions: BTreeMap::new(),
             filled_in_group: BTreeMap::new(),
@@ -67,8 +67,8 @@ impl<'a> Account<'a> {
         }
     }
 
-    pub(super) fn surprise(&mut self, fault: Fault) {
-        self.is_surprised |= fault != Fault::AmendFill;
+    pub(super) fn change_unseen(&mut self, fault: Fault) {
+        self.changed_unseen |= fault != Fault::AmendFill;
         if matches!(fault, Fault::PositionDrift | Fault::BustFill) {
             self.lose_track();
         }
@@ -76,20 +76,20 @@ impl<'a> Account<'a> {
 
     /// Quantity may have come or gone with no fill that the daemon can ever see.
     fn lose_track(&mut self) {
-        self.is_surprised = true;
+        self.changed_unseen = true;
         self.days.lose_track();
-        self.promised.clear();
+        self.required_stops.clear();
     }
 
     /// The book is known to match the broker's again.
     pub(super) fn start_clean(&mut self) {
-        self.had_foreign_position |= self.is_surprised;
-        (self.is_surprised, self.days_begun) = (false, 0);
-        self.undercut.clear();
+        self.had_foreign_position |= self.changed_unseen;
+        (self.changed_unseen, self.days_begun) = (false, 0);
+        self.excused_exits.clear();
     }
 
-    pub(super) fn note_flat(&mut self, truth: Truth) {
-        self.owes_flatten = self.owes_flatten && !truth.is_flat(self.plan.name, None);
+    pub(super) fn note_flat(&mut self, books: BrokerBooks) {
+        self.flatten_is_pending = self.flatten_is_pending && !books.is_flat(self.plan.name, None);
     }
 
     pub(super) fn purpose(&self, order: &Order) -> Purpose {
@@ -103,11 +103,11 @@ impl<'a> Account<'a> {
         first.is_some_and(|first| *first != order.report.order_id)
     }
 
-    pub(super) fn posted(&mut self, truth: Truth, posting: &Posting) -> Verdict {
+    pub(super) fn posted(&mut self, books: BrokerBooks, posting: &Posting) -> Verdict {
         match posting {
             Posting::Holding(instrument, held) => _ = self.positions.insert(*instrument, held.qty),
             Posting::Execution(fill) if fill.operation == Amendment::Add => {
-                let books = truth.broker.books(self.plan.name);
+                let books = books.broker.books(self.plan.name);
                 let order =
                     books.zip(fill.order_id.as_ref()).and_then(|(books, id)| books.order(id));
                 order.map(|order| self.filled(order, fill)).transpose()?;
@@ -115,7 +115,7 @@ impl<'a> Account<'a> {
             Posting::Execution(fill) => {
                 self.days.corrected(fill.time);
                 if fill.operation == Amendment::Remove {
-                    self.undercut(fill.instrument, fill.side.opposite(), fill.qty);
+                    self.excuse_exits(fill.instrument, fill.side.opposite(), fill.qty);
                 }
             }
             Posting::Day { .. } => {
@@ -138,39 +138,39 @@ impl<'a> Account<'a> {
         if let Some(oco) = order.report.oco.clone().filter(|_| order.unfilled().is_zero()) {
             self.filled_in_group.entry(oco).or_insert(id.clone());
         }
-        self.is_surprised |= is_second_leg;
+        self.changed_unseen |= is_second_leg;
 
-        let promised = self.promised.entry(instrument).or_default();
-        *promised += side.signed(closed.min(side.signed(-*promised).at_least_zero()));
+        let required = self.required_stops.entry(instrument).or_default();
+        *required += side.signed(closed.min(side.signed(-*required).at_least_zero()));
         if order.stop_loss.is_some() {
-            *promised += side.signed(fill.qty - closed);
+            *required += side.signed(fill.qty - closed);
         }
         self.had_foreign_position |=
-            self.is_surprised || (purpose != Purpose::Entry && closed < fill.qty);
+            self.changed_unseen || (purpose != Purpose::Entry && closed < fill.qty);
         if order.stop_loss.is_some() && self.had_foreign_position {
             // What a bracket entry spends on such a position leaves its exits nothing to close.
-            self.undercut(instrument, side.opposite(), closed);
+            self.excuse_exits(instrument, side.opposite(), closed);
         }
         let is_exit = purpose == Purpose::Exit && !is_second_leg;
         let excess =
-            self.undercut(instrument, side, if is_exit { closed - fill.qty } else { closed });
+            self.excuse_exits(instrument, side, if is_exit { closed - fill.qty } else { closed });
         Rule::ExitsNeverOpen.holds(excess >= Qty::ZERO, || {
             format!("the exit {id} filled {side} {} against a position of {held}", fill.qty)
         })
     }
 
     /// Changes how much the exits on `side` may be too large by, and says what that comes to.
-    fn undercut(&mut self, instrument: Instrument, side: Side, change: Qty) -> Qty {
+    fn excuse_exits(&mut self, instrument: Instrument, side: Side, change: Qty) -> Qty {
         if !change.is_zero() {
-            *self.undercut.entry((instrument, side)).or_default() += change;
+            *self.excused_exits.entry((instrument, side)).or_default() += change;
         }
-        self.undercut.get(&(instrument, side)).copied().unwrap_or_default()
+        self.excused_exits.get(&(instrument, side)).copied().unwrap_or_default()
     }
 
     /// `is_durable` says that the disk is sound, and `is_informed` that the book is up to date.
     pub(super) fn decided(
         &mut self,
-        truth: Truth,
+        books: BrokerBooks,
         decision: &Decision,
         is_durable: bool,
         is_informed: bool,
@@ -180,12 +180,12 @@ impl<'a> Account<'a> {
             Some(Subject::Close { instrument, .. }) => {
                 self.closes.insert(id.clone(), *instrument);
                 if decision.status == Status::Done {
-                    self.close_is_done(truth, id)?;
+                    self.close_is_done(books, id)?;
                 }
             }
             Some(Subject::Exits(moved)) if moved.stop_loss.is_some() && is_informed => {
-                self.promised
-                    .insert(moved.instrument, truth.position(self.plan.name, moved.instrument));
+                self.required_stops
+                    .insert(moved.instrument, books.position(self.plan.name, moved.instrument));
             }
             _ => {}
         }
@@ -204,7 +204,7 @@ impl<'a> Account<'a> {
         };
         match self.keys.insert(key.clone(), (id.clone(), today, waiting)) {
             Some((first, day, waiting))
-                if day == today && self.days.are_the_daemons && was_used(&waiting) =>
+                if day == today && self.days.clocks_agree && was_used(&waiting) =>
             {
                 Err(Rule::SentOnce.broken(format!("the key {key} was used by {first} and {id}")))
             }
@@ -212,12 +212,12 @@ impl<'a> Account<'a> {
         }
     }
 
-    pub(super) fn close_is_done(&mut self, truth: Truth, id: &OrderId) -> Verdict {
+    pub(super) fn close_is_done(&mut self, books: BrokerBooks, id: &OrderId) -> Verdict {
         let Some(scope) = self.closes.remove(id) else { return Ok(()) };
         // A flatten is owed only until the account has been seen flat.
-        self.owes_flatten &= scope.is_some() || !self.is_surprised;
+        self.flatten_is_pending &= scope.is_some() || !self.changed_unseen;
         Rule::FlattenEndsFlat
-            .holds(self.is_surprised || truth.is_flat(self.plan.name, scope), || {
+            .holds(self.changed_unseen || books.is_flat(self.plan.name, scope), || {
                 format!("the close {id} is called done, and the broker is not flat")
             })
     }

@@ -13,8 +13,8 @@ use pitguard_model::value::{Digest, Millis, Now};
 use pitguard_risk::config::Config;
 use pitguard_risk::guardrail::Chain;
 
-use crate::check::{Rule, Verdict};
-use crate::plan::unfit;
+use crate::judge::{Rule, Verdict};
+use crate::plan::setup_error;
 
 const TOKEN: &str = "the agent's token";
 
@@ -31,7 +31,7 @@ pub(crate) struct Daemon {
     caller: Caller,
     parked: Vec<Parked>,
     /// Set once a crash is near, because copying the state at every sync would be slow.
-    pub(crate) is_doomed: bool,
+    pub(crate) is_about_to_crash: bool,
     /// The state at the last sync, if that is known.
     synced: Option<State>,
     syncs: u64,
@@ -50,10 +50,13 @@ impl Daemon {
         let mut runtime =
             runtime.map_err(|error| Rule::RestoresWhatWasSynced.broken(error.to_string()))?;
         runtime.roll_after(roll_bytes);
-        let caller =
-            runtime.engine().authenticate(TOKEN).ok_or_else(|| unfit("the token is unknown"))?;
+        let caller = runtime
+            .engine()
+            .authenticate(TOKEN)
+            .ok_or_else(|| setup_error("the token is unknown"))?;
         let (parked, syncs) = (Vec::new(), home.disk.syncs());
-        let mut daemon = Self { runtime, caller, parked, is_doomed: false, synced: None, syncs };
+        let mut daemon =
+            Self { runtime, caller, parked, is_about_to_crash: false, synced: None, syncs };
         daemon.look_for_kill_file(home, now);
         Ok(daemon)
     }
@@ -82,7 +85,7 @@ impl Daemon {
         }
     }
 
-    pub(crate) fn hear(&mut self, now: Now, link: u64, event: Event) {
+    pub(crate) fn handle_event(&mut self, now: Now, link: u64, event: Event) {
         let (engine, link) = (self.engine_mut(), LinkId(link));
         match event {
             Event::Opened(hello) => engine.link_opened(now, link, &hello, Origin::Outside),
@@ -118,7 +121,7 @@ impl Daemon {
     }
 
     fn note_sync(&mut self, home: &Home) {
-        if !self.is_doomed {
+        if !self.is_about_to_crash {
             return;
         }
         if !home.disk_is_sound {
@@ -129,8 +132,8 @@ impl Daemon {
     }
 
     /// Says that a crash is near.
-    pub(crate) fn doom(&mut self, home: &Home) {
-        (self.is_doomed, self.syncs) = (true, home.disk.syncs());
+    pub(crate) fn expect_crash(&mut self, home: &Home) {
+        (self.is_about_to_crash, self.syncs) = (true, home.disk.syncs());
     }
 
     /// Cuts the power, which `keep` of the unsynced bytes survive. If none does, and the state at
@@ -138,7 +141,7 @@ impl Daemon {
     pub(crate) fn crash(self, home: &Home, keep: usize) -> Verdict<bool> {
         home.disk.crash(keep);
         let Some(synced) = self.synced.filter(|_| keep == 0) else { return Ok(false) };
-        let restored = pitguard_core::runtime::restore(&home.disk).map_err(unfit)?.state;
+        let restored = pitguard_core::runtime::restore(&home.disk).map_err(setup_error)?.state;
         Rule::RestoresWhatWasSynced.holds(restored == synced, || {
             let (restored, synced) = (format!("{restored:#?}"), format!("{synced:#?}"));
             let first = restored.lines().zip(synced.lines()).find(|(one, other)| one != other);

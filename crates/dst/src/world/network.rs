@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use pitguard_model::value::Millis;
 
-pub(crate) struct Cable<T>(VecDeque<(Millis, u64, T)>);
+pub(crate) struct Network<T>(VecDeque<(Millis, u64, T)>);
 
-impl<T> Cable<T> {
+impl<T> Network<T> {
     pub(crate) fn new() -> Self {
         Self(VecDeque::new())
     }

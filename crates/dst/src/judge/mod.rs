@@ -1,14 +1,14 @@
-//! The checker. It uses none of the engine's arithmetic or state: positions, orders and money are
+//! The judge. It uses none of the engine's arithmetic or state: positions, orders and money are
 //! read from the broker's books, and what is durable from the disk's bytes.
 
 mod account;
 mod asked;
+mod books;
 mod day;
 mod durable;
+mod recovered;
 mod rule;
 mod sending;
-mod settled;
-mod truth;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,14 +19,14 @@ use pitguard_model::value::{Instrument, OrderId, Price, Qty};
 
 use account::Account;
 use asked::Requests;
+pub(crate) use books::BrokerBooks;
 pub use day::Breaches;
 use durable::Durable;
 pub(crate) use rule::Verdict;
 pub use rule::{Rule, Violation};
-pub(crate) use truth::Truth;
 
-use crate::daemon::Home;
 use crate::plan::{Access, Market, Plan, changes_the_books, is_harmless};
+use crate::world::daemon::Home;
 
 /// An instrument's price, and the range that it has covered.
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ impl Prices {
     }
 }
 
-pub(crate) struct Checker<'a> {
+pub(crate) struct Judge<'a> {
     plan: &'a Plan,
     accounts: BTreeMap<&'a str, Account<'a>>,
     prices: BTreeMap<Instrument, Prices>,
@@ -61,7 +61,7 @@ pub(crate) struct Checker<'a> {
     accepted: BTreeMap<OrderId, Qty>,
 }
 
-impl<'a> Checker<'a> {
+impl<'a> Judge<'a> {
     pub(crate) fn new(plan: &'a Plan) -> Self {
         let accounts = plan.accounts.iter().map(|it| (it.name, Account::new(it, &plan.start)));
         Self {
@@ -109,8 +109,8 @@ impl<'a> Checker<'a> {
         self.is_steady = false;
     }
 
-    pub(crate) fn clock_lied(&mut self) {
-        self.accounts.values_mut().for_each(|account| account.days.are_the_daemons = false);
+    pub(crate) fn clock_jumped(&mut self) {
+        self.accounts.values_mut().for_each(|account| account.days.clocks_agree = false);
         self.disturb();
     }
 
@@ -123,57 +123,58 @@ impl<'a> Checker<'a> {
     pub(crate) fn fault_started(&mut self, account: &str, fault: Fault) {
         self.is_steady &= is_harmless(fault);
         if let Some(account) = self.accounts.get_mut(account).filter(|_| changes_the_books(fault)) {
-            account.surprise(fault);
+            account.change_unseen(fault);
         }
     }
 
     /// The operator has asked for every account to be flattened.
-    pub(crate) fn owe_flatten(&mut self, home: &Home) {
-        let is_owed = self.may_owe_flatten(home);
-        self.accounts.values_mut().for_each(|account| account.owes_flatten |= is_owed);
+    pub(crate) fn expect_flatten(&mut self, home: &Home) {
+        let is_owed = self.may_queue_flatten(home);
+        self.accounts.values_mut().for_each(|account| account.flatten_is_pending |= is_owed);
     }
 
     /// Whether a move in prices now could cost more than the slippage that is allowed for.
-    pub(crate) fn could_slip(&self, truth: Truth) -> bool {
+    pub(crate) fn could_slip(&self, books: BrokerBooks) -> bool {
         let needs_stops = self.plan.market == Market::Orderly;
         let hides_quotes_or_stops = |(_, fault): &(_, Fault)| {
             matches!(fault, Fault::Silent | Fault::StallQuotes | Fault::RejectExits)
         };
-        truth.broker.faults().iter().any(hides_quotes_or_stops)
+        books.broker.faults().iter().any(hides_quotes_or_stops)
             || self.accounts.values().any(|account| {
                 let name = account.plan.name;
-                truth.is_trading(name, |instrument| self.price(instrument))
-                    || (needs_stops && !truth.has_stops_for_all(name))
-                    || (!needs_stops && account.owes_flatten)
+                books.is_trading(name, |instrument| self.price(instrument))
+                    || (needs_stops && !books.has_stops_for_all(name))
+                    || (!needs_stops && account.flatten_is_pending)
             })
     }
 
     pub(crate) fn keep_time(
         &mut self,
-        truth: Truth,
-        daemon_heard_all: bool,
+        books: BrokerBooks,
+        daemon_is_up_to_date: bool,
         order_is_on_its_way: bool,
     ) {
-        let is_watched = self.is_steady && daemon_heard_all;
+        let is_watched = self.is_steady && daemon_is_up_to_date;
         for account in self.accounts.values_mut() {
-            account.owes_flatten |= account.days.passes_flatten_at(truth.now) && self.is_steady;
-            if account.days.keep_time(truth, &self.prices, is_watched, account.is_surprised) {
+            account.flatten_is_pending |=
+                account.days.passes_flatten_at(books.now) && self.is_steady;
+            if account.days.keep_time(books, &self.prices, is_watched, account.changed_unseen) {
                 account.days.began_flat &= !order_is_on_its_way;
             }
-            account.note_flat(truth);
+            account.note_flat(books);
         }
     }
 
     /// With a steady link, the daemon now knows all that the broker does.
-    pub(crate) fn daemon_heard_all(&mut self, truth: Truth) {
+    pub(crate) fn daemon_is_up_to_date(&mut self, books: BrokerBooks) {
         for account in self.accounts.values_mut().filter(|_| self.is_steady) {
-            if account.days.test_halts(truth) {
-                account.owes_flatten |= account.plan.limits.flatten_on_halt;
+            if account.days.test_halts(books) {
+                account.flatten_is_pending |= account.plan.limits.flatten_on_halt;
             }
         }
     }
 
-    pub(crate) fn broker_changed(&mut self, truth: Truth, changes: &[Change]) -> Verdict {
+    pub(crate) fn broker_changed(&mut self, books: BrokerBooks, changes: &[Change]) -> Verdict {
         for change in changes {
             match change {
                 &Change::Price { instrument, last, wanders_by } => {
@@ -187,26 +188,26 @@ impl<'a> Checker<'a> {
                         self.prices.entry(fill.instrument).and_modify(|it| it.reach(fill.price));
                     }
                     if let Some(account) = self.accounts.get_mut(name.as_str()) {
-                        account.posted(truth, posting)?;
+                        account.posted(books, posting)?;
                     }
                 }
             }
         }
         self.accounts.values_mut().try_for_each(|account| {
-            account.note_flat(truth);
-            account.days.watch_losses(truth, self.plan.market)
+            account.note_flat(books);
+            account.days.watch_losses(books, self.plan.market)
         })
     }
 
     /// Notes what the daemon has claimed, to hold it to that later.
     pub(crate) fn recorded(
         &mut self,
-        truth: Truth,
+        books: BrokerBooks,
         record: &Record,
         home: &Home,
         link_is_quiet: bool,
     ) -> Verdict {
-        let may_owe = self.may_owe_flatten(home);
+        let may_queue = self.may_queue_flatten(home);
         let account = record.account().and_then(|name| self.accounts.get_mut(name.as_str()));
         match (record, account) {
             (Record::JournalDamaged { detail }, _) => {
@@ -221,14 +222,14 @@ impl<'a> Checker<'a> {
             (Record::Halted { .. }, Some(account)) => {
                 account.days.halt_was_called = true;
                 account.days.is_halted |= home.disk_is_sound;
-                account.owes_flatten |= may_owe && account.plan.limits.flatten_on_halt;
+                account.flatten_is_pending |= may_queue && account.plan.limits.flatten_on_halt;
             }
             (Record::CloseEnded { order_id, status: Status::Done, .. }, Some(account)) => {
-                account.close_is_done(truth, order_id)?;
+                account.close_is_done(books, order_id)?;
             }
             (Record::Decision(decision), Some(account)) => {
                 account.decided(
-                    truth,
+                    books,
                     decision,
                     home.disk_is_sound,
                     self.is_steady && link_is_quiet,
@@ -253,7 +254,7 @@ impl<'a> Checker<'a> {
     }
 
     /// A failing disk can lose a debt, and a forbidden account takes on none.
-    fn may_owe_flatten(&self, home: &Home) -> bool {
+    fn may_queue_flatten(&self, home: &Home) -> bool {
         home.disk_is_sound && !self.is_forbidden()
     }
 

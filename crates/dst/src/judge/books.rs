@@ -8,12 +8,12 @@ use pitguard_model::value::{Instrument, Money, OrderType, Price, Qty, Side};
 
 /// The true time, and the broker.
 #[derive(Clone, Copy)]
-pub(crate) struct Truth<'a> {
+pub(crate) struct BrokerBooks<'a> {
     pub(crate) now: Timestamp,
     pub(crate) broker: &'a Simulator,
 }
 
-impl<'a> Truth<'a> {
+impl<'a> BrokerBooks<'a> {
     /// Whether nothing is held or working in `only`, or in anything.
     pub(crate) fn is_flat(self, account: &str, only: Option<Instrument>) -> bool {
         let held = self.holdings(account).map(|(instrument, _)| *instrument);

@@ -23,9 +23,9 @@ pub enum Rule {
     /// A close that is called done, and a flatten once faults stop, leave the broker flat.
     FlattenEndsFlat,
     /// Once faults stop, the account is ready and its positions, orders and P&L are the broker's.
-    BookIsTrue,
+    LedgerMatches,
     /// By then no banned entry works, exits fit their position, and an owed flatten has happened.
-    DutiesAreDone,
+    LimitsAreEnforced,
     /// By then every promised stop is working.
     StopsAreWorking,
     /// No day goes beyond the daily loss limit or the floor, where that is promised.

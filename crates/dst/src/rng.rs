@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use pitguard_model::value::{Millis, Side};
 
-pub(crate) struct Dice(fastrand::Rng);
+pub(crate) struct Rng(fastrand::Rng);
 
-impl Dice {
+impl Rng {
     pub(crate) fn new(seed: u64) -> Self {
         Self(fastrand::Rng::with_seed(seed))
     }

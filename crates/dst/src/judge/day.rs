@@ -8,7 +8,7 @@ use jiff::{Timestamp, ToSpan, ZonedDateTime};
 use pitguard_model::value::{Instrument, Millis, Money};
 use pitguard_risk::config::Trailing;
 
-use super::{Prices, Rule, Truth, Verdict};
+use super::{BrokerBooks, Prices, Rule, Verdict};
 use crate::plan::{AccountPlan, Market, STARTING_CASH};
 
 const FLATTENS_BEFORE_END: Millis = Millis::seconds(120);
@@ -37,7 +37,7 @@ impl Sum for Breaches {
 pub(super) struct Days<'a> {
     plan: &'a AccountPlan,
     /// Whether the daemon's clock has always agreed on when they begin.
-    pub(super) are_the_daemons: bool,
+    pub(super) clocks_agree: bool,
     start: Timestamp,
     end: ZonedDateTime,
     /// The equity that today began with. A position carried in while the daemon was not looking
@@ -68,7 +68,7 @@ impl<'a> Days<'a> {
         let cash = Money::whole(STARTING_CASH);
         Self {
             plan,
-            are_the_daemons: true,
+            clocks_agree: true,
             start: start.timestamp(),
             end: next_roll(start).unwrap_or(start.clone()),
             opening: Some(cash..=cash),
@@ -105,15 +105,15 @@ impl<'a> Days<'a> {
     }
 
     /// The day's P&L, at its lowest and highest reading.
-    pub(super) fn pnl(&self, truth: Truth) -> Option<RangeInclusive<Money>> {
-        let (opening, equity) = (self.opening.as_ref()?, truth.equity(self.plan.name));
-        self.are_the_daemons.then(|| equity - *opening.end()..=equity - *opening.start())
+    pub(super) fn pnl(&self, books: BrokerBooks) -> Option<RangeInclusive<Money>> {
+        let (opening, equity) = (self.opening.as_ref()?, books.equity(self.plan.name));
+        self.clocks_agree.then(|| equity - *opening.end()..=equity - *opening.start())
     }
 
     /// True once a day, when the account's `flatten_at` has come.
     pub(super) fn passes_flatten_at(&mut self, now: Timestamp) -> bool {
         let is_past = self.plan.limits.flattens_daily
-            && self.are_the_daemons
+            && self.clocks_agree
             && FLATTENS_BEFORE_END.after(now) >= self.end.timestamp();
         !std::mem::replace(&mut self.is_past_flatten_at, is_past) && is_past
     }
@@ -121,17 +121,17 @@ impl<'a> Days<'a> {
     /// Rolls the day if it has ended, and says so. It `is_watched` if the daemon has the latest prices.
     pub(super) fn keep_time(
         &mut self,
-        truth: Truth,
+        books: BrokerBooks,
         prices: &BTreeMap<Instrument, Prices>,
         is_watched: bool,
-        is_surprised: bool,
+        changed_unseen: bool,
     ) -> bool {
-        if truth.now < self.end.timestamp() {
+        if books.now < self.end.timestamp() {
             return false;
         }
-        let (name, equity) = (self.plan.name, truth.equity(self.plan.name));
+        let (name, equity) = (self.plan.name, books.equity(self.plan.name));
         let (mut low, mut high) = (equity, equity);
-        for (instrument, held) in truth.holdings(name).filter(|_| !is_watched) {
+        for (instrument, held) in books.holdings(name).filter(|_| !is_watched) {
             let Some(prices) = prices.get(instrument) else { continue };
             let [down, up] =
                 [prices.low, prices.high].map(|at| held.spec.value(held.qty, at - prices.last));
@@ -139,36 +139,36 @@ impl<'a> Days<'a> {
         }
         self.follow_peak(Trailing::EndOfDay, equity, is_watched);
         self.earlier = self.breaches();
-        while let Some(next) = next_roll(&self.end).filter(|_| self.end.timestamp() <= truth.now) {
+        while let Some(next) = next_roll(&self.end).filter(|_| self.end.timestamp() <= books.now) {
             self.start = std::mem::replace(&mut self.end, next).timestamp();
         }
-        self.opening = (self.opening.is_some() || !is_surprised).then_some(low..=high);
-        self.began_flat = truth.is_flat(name, None);
+        self.opening = (self.opening.is_some() || !changed_unseen).then_some(low..=high);
+        self.began_flat = books.is_flat(name, None);
         (self.is_halted, self.halt_was_called, self.is_past_flatten_at) = (false, false, false);
         self.overshoot = Money::ZERO;
         true
     }
 
     /// Halts if a limit has been reached however the day is read. Says whether that is new.
-    pub(super) fn test_halts(&mut self, truth: Truth) -> bool {
-        let (limits, equity) = (&self.plan.limits, truth.equity(self.plan.name));
+    pub(super) fn test_halts(&mut self, books: BrokerBooks) -> bool {
+        let (limits, equity) = (&self.plan.limits, books.equity(self.plan.name));
         self.follow_peak(Trailing::Intraday, equity, true);
         let is_reached = limits
             .floor(self.peak)
             .is_some_and(|it| equity <= it + Money::whole(limits.buffer))
-            || self.pnl(truth).is_some_and(|pnl| {
+            || self.pnl(books).is_some_and(|pnl| {
                 limits.daily_loss.is_some_and(|limit| *pnl.end() <= -Money::whole(limit))
                     || limits.profit_lock.is_some_and(|target| *pnl.start() >= Money::whole(target))
             });
         is_reached
-            && self.are_the_daemons
+            && self.clocks_agree
             && !std::mem::replace(&mut self.is_halted, true)
             && !self.halt_was_called
     }
 
     /// Notes how far equity is beyond the limits that `market` lets the daemon keep.
-    pub(super) fn watch_losses(&mut self, truth: Truth, market: Market) -> Verdict {
-        let (limits, equity) = (&self.plan.limits, truth.equity(self.plan.name));
+    pub(super) fn watch_losses(&mut self, books: BrokerBooks, market: Market) -> Verdict {
+        let (limits, equity) = (&self.plan.limits, books.equity(self.plan.name));
         let floor = limits.floor(self.peak).filter(|_| match (market, limits.drawdown) {
             (Market::Orderly, Some((_, Trailing::EndOfDay))) => self.began_flat,
             (Market::Orderly, Some((_, trailing))) => trailing == Trailing::None,
@@ -190,7 +190,7 @@ impl<'a> Days<'a> {
 
     fn follow_peak(&mut self, when: Trailing, equity: Money, is_watched: bool) {
         if is_watched
-            && self.are_the_daemons
+            && self.clocks_agree
             && self.plan.limits.drawdown.is_some_and(|(_, trailing)| trailing == when)
         {
             self.peak = self.peak.max(equity);

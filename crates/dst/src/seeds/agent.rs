@@ -4,13 +4,13 @@ use pitguard_brokers::simulator::Books;
 use pitguard_core::request::Operation;
 use pitguard_model::value::{Price, Qty, Side};
 
-use crate::dice::Dice;
 use crate::plan::{AccountPlan, Listing};
+use crate::rng::Rng;
 
 /// An operation and its body.
-pub(crate) type Asking = (Operation, String);
+pub(crate) type AgentRequest = (Operation, String);
 
-const HABITS: &[(u32, Operation)] = &[
+const OPERATION_WEIGHTS: &[(u32, Operation)] = &[
     (50, Operation::PlaceOrder),
     (8, Operation::CancelOrder),
     (11, Operation::SetExits),
@@ -22,7 +22,7 @@ const HABITS: &[(u32, Operation)] = &[
 ];
 
 /// A word of a sound request, and what a confused model writes in its place.
-const SLIPS: &[(&str, &str)] = &[
+const TYPOS: &[(&str, &str)] = &[
     ("\"qty\":", "\"qty\":-"),
     ("\"qty\"", "\"reason\""),
     ("stop_loss", "stoploss"),
@@ -40,7 +40,7 @@ const REPLIES: [&str; 2] = [
 
 /// What the agent looks at when it makes up its mind. It sees the truth, which the daemon may not.
 pub(crate) struct Agent<'a> {
-    pub(crate) dice: &'a mut Dice,
+    pub(crate) rng: &'a mut Rng,
     pub(crate) account: &'a AccountPlan,
     pub(crate) books: &'a Books,
     pub(crate) listing: Listing,
@@ -52,9 +52,9 @@ pub(crate) struct Agent<'a> {
 }
 
 impl Agent<'_> {
-    pub(crate) fn ask(&mut self) -> Asking {
-        let mut operation = self.dice.weighted(HABITS).unwrap_or(Operation::PlaceOrder);
-        if self.position().is_zero() && self.dice.chance(60) {
+    pub(crate) fn ask(&mut self) -> AgentRequest {
+        let mut operation = self.rng.weighted(OPERATION_WEIGHTS).unwrap_or(Operation::PlaceOrder);
+        if self.position().is_zero() && self.rng.chance(60) {
             operation = Operation::PlaceOrder;
         }
         let instrument = format!(r#""instrument":"{}""#, self.listing.name);
@@ -69,11 +69,11 @@ impl Agent<'_> {
             Operation::SubmitActions => self.batch(),
             _ => r#""reason":"enough""#.to_owned(),
         };
-        let key = self.dice.maybe(25, 1..=200).map(|key| format!(r#","idempotency_key":"k{key}""#));
+        let key = self.rng.maybe(25, 1..=200).map(|key| format!(r#","idempotency_key":"k{key}""#));
         let (account, key) = (self.account.name, key.unwrap_or_default());
         let body = format!(r#"{{"account":"{account}",{fields}{key}}}"#);
-        match self.dice.chance(6).then(|| self.dice.any(SLIPS)).flatten() {
-            Some((word, slip)) => (operation, body.replacen(word, slip, 1)),
+        match self.rng.chance(6).then(|| self.rng.any(TYPOS)).flatten() {
+            Some((word, typo)) => (operation, body.replacen(word, typo, 1)),
             None => (operation, body),
         }
     }
@@ -83,42 +83,42 @@ impl Agent<'_> {
     }
 
     fn size(&mut self) -> Qty {
-        let most = self.usual_size + if self.dice.chance(12) { 5 } else { 0 };
-        Qty::whole(self.dice.number(1..=most))
+        let most = self.usual_size + if self.rng.chance(12) { 5 } else { 0 };
+        Qty::whole(self.rng.number(1..=most))
     }
 
     /// A price some ticks from `from`, in the direction that `side` gains.
     fn away(&mut self, from: Price, side: Side, least: i32) -> Price {
-        from + side.signed(self.listing.tick.times(self.dice.number(least..=40).into()))
+        from + side.signed(self.listing.tick.times(self.rng.number(least..=40).into()))
     }
 
     fn order(&mut self) -> String {
         let held = Side::of(self.position());
-        let side = held.filter(|_| self.dice.chance(30)).unwrap_or_else(|| self.dice.side());
+        let side = held.filter(|_| self.rng.chance(30)).unwrap_or_else(|| self.rng.side());
         let (limit, stop) =
             (self.away(self.last, side.opposite(), -4), self.away(self.last, side, -4));
         let beyond = stop + side.signed(self.listing.tick.times(2));
-        let (kind, price, prices) = match self.dice.number(0..=9) {
+        let (kind, price, prices) = match self.rng.number(0..=9) {
             0..=4 => ("MARKET", self.last, String::new()),
             5..=7 => ("LIMIT", limit, format!(r#","limit_price":{limit}"#)),
             8 => ("STOP", stop, format!(r#","stop_price":{stop}"#)),
             _ => ("STOP_LIMIT", stop, format!(r#","stop_price":{stop},"limit_price":{beyond}"#)),
         };
-        let is_exit = held == Some(side.opposite()) && self.dice.chance(80);
+        let is_exit = held == Some(side.opposite()) && self.rng.chance(80);
         let qty = self.size();
         // An agent that always uses stops sends no bare order that could be an entry.
         let is_bare = is_exit && (self.stops_percent < 100 || self.account.limits.require_stop);
         let exits = if is_bare { String::new() } else { self.bracket(side, price) };
-        let tif = self.dice.one_of(["DAY", "GTC"]);
+        let tif = self.rng.one_of(["DAY", "GTC"]);
         format!(r#""side":"{side}","qty":{qty},"order_type":"{kind}","tif":"{tif}"{prices}{exits}"#)
     }
 
     fn bracket(&mut self, side: Side, from: Price) -> String {
-        if !self.dice.chance(self.stops_percent) {
+        if !self.rng.chance(self.stops_percent) {
             return String::new();
         }
         let (stop, target) = (self.stop(side, from), self.target(side, from));
-        if self.dice.chance(60) { stop + &target } else { stop }
+        if self.rng.chance(60) { stop + &target } else { stop }
     }
 
     fn stop(&mut self, side: Side, from: Price) -> String {
@@ -132,7 +132,7 @@ impl Agent<'_> {
     fn new_exits(&mut self) -> String {
         let side = Side::of(self.position()).unwrap_or(Side::Buy);
         let (stop, target) = (self.stop(side, self.last), self.target(side, self.last));
-        match self.dice.number(0..=3) {
+        match self.rng.number(0..=3) {
             0 => target,
             1 => stop + &target,
             _ => stop,
@@ -140,24 +140,24 @@ impl Agent<'_> {
     }
 
     fn cancel(&mut self) -> String {
-        let order = self.dice.any(self.books.working());
+        let order = self.rng.any(self.books.working());
         let id = order.map_or("gone".to_owned(), |order| order.report.order_id.to_string());
         format!(r#""order_id":"{id}""#)
     }
 
     fn batch(&mut self) -> String {
-        if self.dice.chance(4) {
-            return self.dice.one_of(REPLIES).to_owned();
+        if self.rng.chance(4) {
+            return self.rng.one_of(REPLIES).to_owned();
         }
-        let actions: Vec<_> = (0..self.dice.number(1..=3)).map(|_| self.action()).collect();
-        format!(r#""actions":[{}],"dry_run":{}"#, actions.join(","), self.dice.chance(10))
+        let actions: Vec<_> = (0..self.rng.number(1..=3)).map(|_| self.action()).collect();
+        format!(r#""actions":[{}],"dry_run":{}"#, actions.join(","), self.rng.chance(10))
     }
 
     fn action(&mut self) -> String {
-        let verb = self.dice.one_of(["buy", "buy", "sell", "sell", "sell", "hold"]);
-        let size = match self.dice.number(0..=9) {
+        let verb = self.rng.one_of(["buy", "buy", "sell", "sell", "sell", "hold"]);
+        let size = match self.rng.number(0..=9) {
             0 => String::new(),
-            1..=4 => format!(r#","pct":{}"#, self.dice.one_of([1, 5, 50, 100])),
+            1..=4 => format!(r#","pct":{}"#, self.rng.one_of([1, 5, 50, 100])),
             _ => format!(r#","qty":{}"#, self.size()),
         };
         let exits = if verb == "buy" { self.bracket(Side::Buy, self.last) } else { String::new() };

@@ -1,5 +1,7 @@
 //! What happens in a run, step by step.
 
+mod agent;
+
 use jiff::SignedDuration;
 use pitguard_brokers::simulator::{Fault, replay};
 use pitguard_core::engine::{Engine, OperatorRequest};
@@ -7,18 +9,18 @@ use pitguard_core::request::Call;
 use pitguard_journal::Storage;
 use pitguard_model::value::{Millis, Now, OrderType, Price, Qty, Terms};
 
-use crate::agent::{Agent, Asking};
-use crate::check::{Breaches, Rule, Truth, Verdict};
-use crate::daemon::Daemon;
-use crate::dice::Dice;
-use crate::plan::{Access, AccountPlan, Listing, Market, Plan, unfit};
+use self::agent::{Agent, AgentRequest};
+use crate::judge::{Breaches, BrokerBooks, Rule, Verdict};
+use crate::plan::{Access, AccountPlan, Listing, Market, Plan, setup_error};
+use crate::rng::Rng;
 use crate::tally::Tally;
 use crate::world::World;
+use crate::world::daemon::Daemon;
 
 const STEPS: u32 = 300;
 const STEPS_A_DAY: u32 = 150;
 /// Time for a close to fail, to be owed again a minute later, and to succeed.
-const SETTLES_WITHIN_S: u32 = 150;
+const RECOVERS_WITHIN_S: u32 = 150;
 const SECOND: Millis = Millis::seconds(1);
 
 /// What a run reached.
@@ -34,29 +36,29 @@ pub struct Report {
 
 /// Runs one seed. With `trace`, every frame and record is printed.
 pub fn run_seed(seed: u64, trace: bool) -> Verdict<Report> {
-    let mut dice = Dice::new(seed);
-    let plan = Plan::any(&mut dice)?;
-    let mut script = Script::begin(World::new(&plan, dice, trace)?)?;
-    (0..STEPS).try_for_each(|_| script.step())?;
-    script.end_flat()?;
-    Ok(script.report())
+    let mut rng = Rng::new(seed);
+    let plan = Plan::any(&mut rng)?;
+    let mut run = Run::begin(World::new(&plan, rng, trace)?)?;
+    (0..STEPS).try_for_each(|_| run.step())?;
+    run.end_flat()?;
+    Ok(run.report())
 }
 
 /// Trades one evaluation account for some `days`, each of which ends flat.
 pub fn run_days(seed: u64, days: u32, budget: bool, trace: bool) -> Verdict<Report> {
-    let mut dice = Dice::new(seed);
-    let plan = Plan::evaluation(&mut dice, budget)?;
-    let mut script = Script::begin(World::new(&plan, dice, trace)?)?;
-    script.keeps_to_the_day = true;
+    let mut rng = Rng::new(seed);
+    let plan = Plan::evaluation(&mut rng, budget)?;
+    let mut run = Run::begin(World::new(&plan, rng, trace)?)?;
+    run.keeps_to_the_day = true;
     for day in 1..=days {
-        (0..STEPS_A_DAY).try_for_each(|_| script.step())?;
-        script.end_flat()?;
+        (0..STEPS_A_DAY).try_for_each(|_| run.step())?;
+        run.end_flat()?;
         if day < days {
-            script.world.sleep(Millis::seconds(u64::from(day) * 86_400) - script.world.now.mono);
-            script.settle()?;
+            run.world.sleep(Millis::seconds(u64::from(day) * 86_400) - run.world.now.mono);
+            run.recover()?;
         }
     }
-    Ok(script.report())
+    Ok(run.report())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,7 +80,7 @@ enum Step {
     FailDisk,
     JumpClock,
     Sleep,
-    Settle,
+    Recover,
 }
 
 const WEIGHTS: &[(u32, Step)] = &[
@@ -99,19 +101,19 @@ const WEIGHTS: &[(u32, Step)] = &[
     (6, Step::FailDisk),
     (6, Step::JumpClock),
     (2, Step::Sleep),
-    (8, Step::Settle),
+    (8, Step::Recover),
 ];
 
-struct Script<'a> {
+struct Run<'a> {
     world: World<'a>,
     /// The weights of the steps that the plan allows.
     weights: Vec<(u32, Step)>,
-    last_asked: Option<Asking>,
+    last_asked: Option<AgentRequest>,
     steps_until_crash: Option<i32>,
     keeps_to_the_day: bool,
 }
 
-impl<'a> Script<'a> {
+impl<'a> Run<'a> {
     fn begin(mut world: World<'a>) -> Verdict<Self> {
         let plan = world.plan;
         let is_allowed = |(_, step): &(u32, Step)| match step {
@@ -119,44 +121,47 @@ impl<'a> Script<'a> {
             Step::AnswerHeld => plan.accounts.iter().any(|account| account.limits.human_confirm),
             Step::Restrict | Step::CutLink | Step::Crash => plan.market != Market::Gentle,
             Step::FailDisk => plan.disk_fails,
-            Step::JumpClock => plan.clock_lies,
+            Step::JumpClock => plan.clock_jumps,
             _ => true,
         };
         // One stock and one future in some runs are left to themselves: unpriced, and wandering.
-        let pins_all = plan.market != Market::Wild || world.dice.chance(80);
+        let pins_all = plan.market != Market::Wild || world.rng.chance(80);
         for listing in plan.accounts.iter().flat_map(|account| &account.listings) {
             if pins_all || !["QQQ", "MNQ 03-27"].contains(&listing.name) {
-                world.broker.set_price(world.now, listing.name, listing.opening).map_err(unfit)?;
+                world
+                    .broker
+                    .set_price(world.now, listing.name, listing.opening)
+                    .map_err(setup_error)?;
             }
         }
         let weights = WEIGHTS.iter().copied().filter(is_allowed).collect();
         let (last_asked, steps_until_crash) = (None, None);
-        let mut script =
+        let mut run =
             Self { world, weights, last_asked, steps_until_crash, keeps_to_the_day: false };
-        script.world.hear_broker()?;
-        script.settle()?;
-        Ok(script)
+        run.world.poll_broker()?;
+        run.recover()?;
+        Ok(run)
     }
 
     fn report(self) -> Report {
-        let World { tally, checker, home, .. } = self.world;
-        Report { tally, breaches: checker.breaches(), head: home.disk.head().ok().flatten() }
+        let World { tally, judge, home, .. } = self.world;
+        Report { tally, breaches: judge.breaches(), head: home.disk.head().ok().flatten() }
     }
 
     fn step(&mut self) -> Verdict {
-        let Some(step) = self.world.dice.weighted(&self.weights) else { return Ok(()) };
+        let Some(step) = self.world.rng.weighted(&self.weights) else { return Ok(()) };
         self.world.trace(format_args!("step    {step:?}"));
         self.take(step)?;
-        self.world.hear_broker()?;
+        self.world.poll_broker()?;
         self.world.commit()?;
         self.steps_until_crash = self.steps_until_crash.map(|steps| steps - 1);
         if self.steps_until_crash.take_if(|steps| *steps < 0).is_some() {
             self.crash()?;
-        } else if self.world.dice.chance(30) {
+        } else if self.world.rng.chance(30) {
             self.start_daemon()?;
         }
-        let longest = self.world.dice.one_of([0, 50, 1000]);
-        let pause = self.world.dice.millis(0..=longest);
+        let longest = self.world.rng.one_of([0, 50, 1000]);
+        let pause = self.world.rng.millis(0..=longest);
         self.world.wait(pause)
     }
 
@@ -164,17 +169,20 @@ impl<'a> Script<'a> {
         let world = &mut self.world;
         match step {
             Step::Ask => self.ask(),
-            Step::Repeat => (0..world.dice.one_of([1, 1, 1, 12])).for_each(|_| self.repeat()),
+            Step::Repeat => (0..world.rng.one_of([1, 1, 1, 12])).for_each(|_| self.repeat()),
             Step::MovePrice => self.move_price()?,
             Step::Pause => {
-                let longest = world.dice.one_of([2_000, 2_000, 6_000, 20_000]);
-                let pause = world.dice.millis(0..=longest);
+                let longest = world.rng.one_of([2_000, 2_000, 6_000, 20_000]);
+                let pause = world.rng.millis(0..=longest);
                 world.wait(pause)?;
             }
             Step::StartFault => self.start_fault(),
             Step::ClearFaults => {
-                let one = world.dice.any(world.broker.faults()).filter(|_| world.dice.chance(50));
-                world.broker.clear_faults(world.now, one.map(|on| on.1), None).map_err(unfit)?;
+                let one = world.rng.any(world.broker.faults()).filter(|_| world.rng.chance(50));
+                world
+                    .broker
+                    .clear_faults(world.now, one.map(|on| on.1), None)
+                    .map_err(setup_error)?;
             }
             Step::TradeByHand => self.trade_by_hand()?,
             Step::AnswerHeld => self.answer_held(),
@@ -182,24 +190,24 @@ impl<'a> Script<'a> {
             Step::Unkill => self.unkill(),
             Step::DeleteKillFile => self.delete_kill_file(),
             Step::Restrict => {
-                let access = world.dice.one_of([Access::ReadOnly, Access::Denied, Access::Unarmed]);
+                let access = world.rng.one_of([Access::ReadOnly, Access::Denied, Access::Unarmed]);
                 self.set_access(access)?;
             }
             Step::CutLink => self.cut_links(),
             Step::Crash => {
-                self.steps_until_crash = Some(world.dice.number(0..=6));
-                world.daemon.iter_mut().for_each(|daemon| daemon.doom(&world.home));
+                self.steps_until_crash = Some(world.rng.number(0..=6));
+                world.daemon.iter_mut().for_each(|daemon| daemon.expect_crash(&world.home));
             }
             Step::FailDisk => self.set_disk(!self.world.home.disk_is_sound),
             Step::JumpClock => {
-                let seconds = world.dice.one_of([0, 0, 3, -3, 90, -90, 90_000, -90_000]);
+                let seconds = world.rng.one_of([0, 0, 3, -3, 90, -90, 90_000, -90_000]);
                 world.skew = SignedDuration::from_secs(seconds);
                 world.tally.count("clock jump");
-                world.checker.clock_lied();
+                world.judge.clock_jumped();
             }
             Step::Sleep if self.keeps_to_the_day => {}
             Step::Sleep => self.sleep()?,
-            Step::Settle => self.settle()?,
+            Step::Recover => self.recover()?,
         }
         Ok(())
     }
@@ -207,9 +215,9 @@ impl<'a> Script<'a> {
     /// An account, something that it trades, and the price of that.
     fn pick(&mut self) -> Option<(&'a AccountPlan, Listing, Price)> {
         let world = &mut self.world;
-        let account = world.dice.any(&world.plan.accounts)?;
-        let listing = *world.dice.any(&account.listings)?;
-        Some((account, listing, world.checker.price(listing.instrument).unwrap_or(listing.opening)))
+        let account = world.rng.any(&world.plan.accounts)?;
+        let listing = *world.rng.any(&account.listings)?;
+        Some((account, listing, world.judge.price(listing.instrument).unwrap_or(listing.opening)))
     }
 
     fn with_engine<T>(&mut self, act: impl FnOnce(&mut Engine, Now) -> T) -> Option<T> {
@@ -224,14 +232,14 @@ impl<'a> Script<'a> {
 
     fn ask(&mut self) {
         let Some((account, listing, last)) = self.pick() else { return };
-        let World { dice, broker, plan, .. } = &mut self.world;
+        let World { rng, broker, plan, .. } = &mut self.world;
         let (stops_percent, usual_size) = match plan.market {
             _ if self.keeps_to_the_day => (100, 10),
             Market::Orderly => (95, 3),
             Market::Wild | Market::Gentle => (55, 3),
         };
         let agent =
-            |books| Agent { dice, account, books, listing, last, stops_percent, usual_size }.ask();
+            |books| Agent { rng, account, books, listing, last, stops_percent, usual_size }.ask();
         self.last_asked = broker.books(account.name).map(agent);
         self.repeat();
     }
@@ -250,27 +258,27 @@ impl<'a> Script<'a> {
         let world = &mut self.world;
         let fills_in_parts = world.broker.faults().iter().any(|on| on.1 == Fault::PartialFills);
         let (ticks, traded_through) = match world.plan.market {
-            Market::Wild => (world.dice.one_of([4, 20, 60]), world.dice.chance(50)),
+            Market::Wild => (world.rng.one_of([4, 20, 60]), world.rng.chance(50)),
             // What a part fill leaves of a stop would be filled at the far end of a sweep.
             Market::Orderly if fills_in_parts => (2, false),
             // A jump of two ticks costs an entry and its stop at most a tick each.
-            Market::Orderly => world.dice.one_of([(2, false), (20, true), (60, true)]),
+            Market::Orderly => world.rng.one_of([(2, false), (20, true), (60, true)]),
             Market::Gentle => (12, false),
         };
         let stays = match world.plan.market {
-            Market::Wild => world.checker.wanders(listing.instrument),
+            Market::Wild => world.judge.wanders(listing.instrument),
             Market::Orderly | Market::Gentle => {
                 world.wait_for_quiet()?;
-                let truth = Truth { now: world.now.wall, broker: &world.broker };
-                !world.link_is_quiet() || world.checker.could_slip(truth)
+                let books = BrokerBooks { now: world.now.wall, broker: &world.broker };
+                !world.link_is_quiet() || world.judge.could_slip(books)
             }
         };
         if !stays {
-            let price = last + listing.tick.times(world.dice.number(-ticks..=ticks).into());
+            let price = last + listing.tick.times(world.rng.number(-ticks..=ticks).into());
             let step =
                 replay::Step { instrument: listing.name.into(), price, traded_through, line: 0 };
-            world.broker.play(world.now, &step).map_err(unfit)?;
-            world.hear_broker()?;
+            world.broker.play(world.now, &step).map_err(setup_error)?;
+            world.poll_broker()?;
             if world.plan.market != Market::Wild {
                 world.wait_for_quiet()?;
             }
@@ -281,35 +289,35 @@ impl<'a> Script<'a> {
     fn start_fault(&mut self) {
         let world = &mut self.world;
         let (fault, account) =
-            (world.dice.any(&world.plan.faults), world.dice.any(&world.plan.accounts));
+            (world.rng.any(&world.plan.faults), world.rng.any(&world.plan.accounts));
         if let Some((&fault, account)) = fault.zip(account)
             && world.broker.start_fault(world.now, fault, Some(account.name)).is_ok()
         {
             world.trace(format_args!("fault   {fault} on {}", account.name));
             world.tally.count_fault(fault);
-            world.checker.fault_started(account.name, fault);
+            world.judge.fault_started(account.name, fault);
         }
     }
 
     fn trade_by_hand(&mut self) -> Verdict {
         let Some((account, listing, last)) = self.pick() else { return Ok(()) };
         let world = &mut self.world;
-        let (side, qty) = (world.dice.side(), Qty::whole(world.dice.number(1..=3)));
+        let (side, qty) = (world.rng.side(), Qty::whole(world.rng.number(1..=3)));
         let market = Terms::market(listing.instrument, side, qty);
-        let away = side.signed(listing.tick.times(world.dice.number(1..=40).into()));
-        let terms = world.dice.one_of([
+        let away = side.signed(listing.tick.times(world.rng.number(1..=40).into()));
+        let terms = world.rng.one_of([
             market,
             Terms { order_type: OrderType::Limit, limit_price: Some(last - away), ..market },
             Terms { order_type: OrderType::Stop, stop_price: Some(last + away), ..market },
         ]);
-        world.checker.fault_started(account.name, Fault::ManualTrade);
-        world.broker.trade_by_hand(world.now, account.name, terms).map_err(unfit)
+        world.judge.fault_started(account.name, Fault::ManualTrade);
+        world.broker.trade_by_hand(world.now, account.name, terms).map_err(setup_error)
     }
 
     fn answer_held(&mut self) {
-        let Some(id) = self.world.checker.take_held() else { return };
-        if self.world.dice.chance(85) {
-            self.world.checker.approve(id.clone());
+        let Some(id) = self.world.judge.take_held() else { return };
+        if self.world.rng.chance(85) {
+            self.world.judge.approve(id.clone());
             self.operate(OperatorRequest::Approve(id));
         } else {
             self.operate(OperatorRequest::Deny(id));
@@ -317,26 +325,26 @@ impl<'a> Script<'a> {
     }
 
     fn kill(&mut self) {
-        let flatten = self.world.dice.chance(50);
+        let flatten = self.world.rng.chance(50);
         self.world.home.kill_file.get_or_insert_default();
-        self.world.checker.is_killed = true;
+        self.world.judge.is_killed = true;
         if flatten
             && self.with_engine(|engine, now| engine.kill(now, "operator", "", true)).is_some()
         {
-            self.world.checker.owe_flatten(&self.world.home);
+            self.world.judge.expect_flatten(&self.world.home);
         }
     }
 
     /// Puts right what an operator would notice first.
     fn unkill(&mut self) {
-        if self.world.home.disk_is_sound && self.world.checker.is_killed {
-            self.world.checker.is_being_unkilled = self.operate(OperatorRequest::Unkill);
+        if self.world.home.disk_is_sound && self.world.judge.is_killed {
+            self.world.judge.is_being_unkilled = self.operate(OperatorRequest::Unkill);
         }
     }
 
     /// An engagement that has been journaled must outlive its file.
     fn delete_kill_file(&mut self) {
-        if self.world.checker.kill_is_journaled() {
+        if self.world.judge.kill_is_journaled() {
             self.world.home.kill_file = None;
         }
     }
@@ -345,7 +353,7 @@ impl<'a> Script<'a> {
         // What is already due is still done under the old config.
         self.with_engine(|engine, now| engine.tick(now));
         self.world.commit()?;
-        if self.world.checker.set_access(access) {
+        if self.world.judge.set_access(access) {
             self.world.home.config = self.world.plan.daemons_config(access)?;
             self.operate(OperatorRequest::ApplyConfig(Box::new(self.world.home.config.clone())));
         }
@@ -354,40 +362,40 @@ impl<'a> Script<'a> {
 
     fn set_disk(&mut self, is_sound: bool) {
         let world = &mut self.world;
-        let is_full = !is_sound && world.dice.chance(50);
+        let is_full = !is_sound && world.rng.chance(50);
         world.home.disk_is_sound = is_sound;
-        world.home.disk.set_room(is_full.then(|| world.dice.up_to(3000)));
+        world.home.disk.set_room(is_full.then(|| world.rng.up_to(3000)));
         world.home.disk.fail_syncs(!is_sound && !is_full);
         if !is_sound {
             world.tally.count("disk failure");
-            world.checker.disturb();
+            world.judge.disturb();
         }
     }
 
     fn cut_links(&mut self) {
-        let commands_arrive = self.world.dice.chance(50);
+        let commands_arrive = self.world.rng.chance(50);
         self.world.cut_links(commands_arrive);
-        self.world.checker.disturb();
+        self.world.judge.disturb();
     }
 
     fn sleep(&mut self) -> Verdict {
         let world = &mut self.world;
         if world.plan.market == Market::Gentle {
-            self.settle()?;
+            self.recover()?;
         }
         self.world.cut_links(false);
-        self.world.checker.disturb();
-        let hours = self.world.dice.one_of([1, 9, 24, 100]);
+        self.world.judge.disturb();
+        let hours = self.world.rng.one_of([1, 9, 24, 100]);
         self.world.sleep(Millis::seconds(hours * 3600));
         self.world.tally.count("sleep");
-        if self.world.plan.market == Market::Gentle { self.settle() } else { Ok(()) }
+        if self.world.plan.market == Market::Gentle { self.recover() } else { Ok(()) }
     }
 
     fn crash(&mut self) -> Verdict {
         let world = &mut self.world;
         let Some(daemon) = world.daemon.take() else { return Ok(()) };
         let keep =
-            if world.dice.chance(50) { 0 } else { world.dice.up_to(world.home.disk.unsynced()) };
+            if world.rng.chance(50) { 0 } else { world.rng.up_to(world.home.disk.unsynced()) };
         world.trace(format_args!("crash   keeps {keep} of {} bytes", world.home.disk.unsynced()));
         world.tally.count("crash");
         if daemon.crash(&world.home, keep)? {
@@ -400,29 +408,30 @@ impl<'a> Script<'a> {
     fn start_daemon(&mut self) -> Verdict {
         let world = &mut self.world;
         if world.daemon.is_none() {
-            let (now, seed) = (world.daemons_now(), world.dice.seed());
+            let (now, seed) = (world.daemons_now(), world.rng.seed());
             world.daemon = Some(Daemon::start(&world.home, now, seed, world.plan.roll_bytes)?);
         }
         world.commit()
     }
 
     /// Ends every fault, and waits for all that must then come true.
-    fn settle(&mut self) -> Verdict {
-        self.world.broker.clear_faults(self.world.now, None, None).map_err(unfit)?;
-        self.world.hear_broker()?;
+    fn recover(&mut self) -> Verdict {
+        self.world.broker.clear_faults(self.world.now, None, None).map_err(setup_error)?;
+        self.world.poll_broker()?;
         self.set_disk(true);
         self.set_access(Access::Open)?;
         self.start_daemon()?;
         let world = &mut self.world;
         let mut verdict = Ok(());
-        for _ in 0..SETTLES_WITHIN_S {
+        for _ in 0..RECOVERS_WITHIN_S {
             world.wait(SECOND)?;
             world.wait_for_quiet()?;
-            let engine = world.daemon.as_ref().ok_or_else(|| unfit("no daemon runs"))?.engine();
-            let truth = Truth { now: world.now.wall, broker: &world.broker };
-            verdict = world.checker.settled(truth, &engine.overview(world.daemons_now()));
+            let engine =
+                world.daemon.as_ref().ok_or_else(|| setup_error("no daemon runs"))?.engine();
+            let books = BrokerBooks { now: world.now.wall, broker: &world.broker };
+            verdict = world.judge.check_recovered(books, &engine.overview(world.daemons_now()));
             if verdict.is_ok() {
-                world.tally.count("book compared with the broker");
+                world.tally.count("ledger compared with the broker");
                 break;
             }
         }
@@ -431,14 +440,14 @@ impl<'a> Script<'a> {
 
     fn end_flat(&mut self) -> Verdict {
         self.steps_until_crash = None;
-        self.settle()?;
+        self.recover()?;
         for account in &self.world.plan.accounts {
             self.with_engine(|engine, now| engine.flatten(now, "operator", account.name));
         }
         self.world.commit()?;
-        self.settle()?;
+        self.recover()?;
         self.world.plan.accounts.iter().try_for_each(|account| {
-            let is_flat = Truth { now: self.world.now.wall, broker: &self.world.broker }
+            let is_flat = BrokerBooks { now: self.world.now.wall, broker: &self.world.broker }
                 .is_flat(account.name, None);
             Rule::FlattenEndsFlat
                 .holds(is_flat, || format!("{} is not flat at the end", account.name))

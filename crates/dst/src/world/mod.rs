@@ -1,5 +1,8 @@
 //! The daemon, the link and the broker, moved together through virtual time.
 
+pub(crate) mod daemon;
+pub(crate) mod network;
+
 use std::collections::BTreeSet;
 use std::fmt::Arguments;
 
@@ -10,18 +13,18 @@ use pitguard_journal::Memory;
 use pitguard_model::link::{BridgeFrame, DaemonFrame};
 use pitguard_model::value::{Millis, Now};
 
-use crate::cable::Cable;
-use crate::check::{Checker, Truth, Verdict};
-use crate::daemon::{Daemon, Home};
-use crate::dice::Dice;
+use crate::judge::{BrokerBooks, Judge, Verdict};
 use crate::plan::{Access, Plan};
+use crate::rng::Rng;
 use crate::tally::Tally;
+use crate::world::daemon::{Daemon, Home};
+use crate::world::network::Network;
 
 const ROUNDS: u32 = 8;
 
 pub(crate) struct World<'a> {
     pub(crate) plan: &'a Plan,
-    pub(crate) dice: Dice,
+    pub(crate) rng: Rng,
     /// The true time, which is the broker's.
     pub(crate) now: Now,
     /// How far the daemon's wall clock is ahead of it.
@@ -29,37 +32,33 @@ pub(crate) struct World<'a> {
     pub(crate) home: Home,
     pub(crate) daemon: Option<Daemon>,
     pub(crate) broker: Simulator,
-    pub(crate) checker: Checker<'a>,
+    pub(crate) judge: Judge<'a>,
     pub(crate) tally: Tally,
-    to_broker: Cable<Outgoing>,
-    to_daemon: Cable<Event>,
+    to_broker: Network<Outgoing>,
+    to_daemon: Network<Event>,
     /// The links that the broker has dialled since they were last all cut.
     links: BTreeSet<u64>,
     is_traced: bool,
 }
 
 impl<'a> World<'a> {
-    pub(crate) fn new(plan: &'a Plan, mut dice: Dice, is_traced: bool) -> Verdict<Self> {
+    pub(crate) fn new(plan: &'a Plan, mut rng: Rng, is_traced: bool) -> Verdict<Self> {
         let now = Now { wall: plan.start.timestamp(), mono: Millis(0) };
         let config = plan.daemons_config(Access::Open)?;
-        let broker = Simulator::start(
-            now,
-            &plan.brokers_config()?.simulator_settings(),
-            Stored::default(),
-            dice.seed(),
-        );
+        let settings = plan.brokers_config()?.simulator_settings();
+        let broker = Simulator::start(now, &settings, Stored::default(), rng.seed());
         let world = Self {
             plan,
-            dice,
+            rng,
             now,
             skew: SignedDuration::ZERO,
             home: Home { disk: Memory::new(), config, kill_file: None, disk_is_sound: true },
             daemon: None,
             broker,
-            checker: Checker::new(plan),
+            judge: Judge::new(plan),
             tally: Tally::default(),
-            to_broker: Cable::new(),
-            to_daemon: Cable::new(),
+            to_broker: Network::new(),
+            to_daemon: Network::new(),
             links: BTreeSet::new(),
             is_traced,
         };
@@ -111,11 +110,11 @@ impl<'a> World<'a> {
 
     /// Lets `time` pass with nothing running, as in a laptop's sleep.
     pub(crate) fn sleep(&mut self, time: Millis) {
-        let had_heard_all = self.link_is_quiet();
+        let was_up_to_date = self.link_is_quiet();
         self.now = Now { wall: time.after(self.now.wall), mono: self.now.mono + time };
         let is_order = |it: &Outgoing| matches!(it, Outgoing::Frame(DaemonFrame::Submit(_)));
-        let truth = Truth { now: self.now.wall, broker: &self.broker };
-        self.checker.keep_time(truth, had_heard_all, self.to_broker.in_flight().any(is_order));
+        let books = BrokerBooks { now: self.now.wall, broker: &self.broker };
+        self.judge.keep_time(books, was_up_to_date, self.to_broker.in_flight().any(is_order));
     }
 
     /// Closes every link, losing all that is on its way to the daemon. Commands that have been
@@ -132,26 +131,26 @@ impl<'a> World<'a> {
     fn run_broker(&mut self) -> Verdict {
         if self.broker.next_wake() <= self.now.mono {
             self.broker.tick(self.now);
-            self.hear_broker()?;
+            self.poll_broker()?;
         }
         while let Some((link, outgoing)) = self.to_broker.receive(self.now.mono) {
             match outgoing {
                 Outgoing::Frame(frame) => self.broker.receive(self.now, link, frame),
                 Outgoing::Close(_) => self.broker.link_closed(link),
             }
-            self.hear_broker()?;
+            self.poll_broker()?;
         }
         Ok(())
     }
 
     /// Judges what the broker has just done, and puts what it says on the link.
-    pub(crate) fn hear_broker(&mut self) -> Verdict {
+    pub(crate) fn poll_broker(&mut self) -> Verdict {
         if let Some(saved) = self.broker.take_unsaved() {
             for change in saved.changes() {
                 self.trace(format_args!("broker  {}", Json(change)));
             }
-            let truth = Truth { now: self.now.wall, broker: &self.broker };
-            self.checker.broker_changed(truth, saved.changes())?;
+            let books = BrokerBooks { now: self.now.wall, broker: &self.broker };
+            self.judge.broker_changed(books, saved.changes())?;
         }
         let due = self.arrival();
         while let Some((link, event)) = self.broker.poll() {
@@ -174,7 +173,7 @@ impl<'a> World<'a> {
                 event => self.trace(format_args!("in      {event:?}")),
             }
             match &mut self.daemon {
-                Some(daemon) => daemon.hear(now, link, event),
+                Some(daemon) => daemon.handle_event(now, link, event),
                 None if self.links.remove(&link) => self.broker.link_closed(link),
                 None => {}
             }
@@ -194,25 +193,26 @@ impl<'a> World<'a> {
             self.carry_out(released)?;
         }
         if self.to_daemon.is_empty() {
-            self.checker.daemon_heard_all(Truth { now: self.now.wall, broker: &self.broker });
+            self.judge
+                .daemon_is_up_to_date(BrokerBooks { now: self.now.wall, broker: &self.broker });
         }
         Ok(())
     }
 
     fn carry_out(&mut self, Released { entries, outgoing, .. }: Released) -> Verdict {
         let due = self.arrival();
-        let truth = Truth { now: self.now.wall, broker: &self.broker };
+        let books = BrokerBooks { now: self.now.wall, broker: &self.broker };
         for entry in &entries {
             self.trace(format_args!("record  {}", Json(&entry.record)));
             self.tally.count_record(&entry.record);
-            self.checker.recorded(truth, &entry.record, &self.home, self.link_is_quiet())?;
+            self.judge.recorded(books, &entry.record, &self.home, self.link_is_quiet())?;
         }
         for (LinkId(link), outgoing) in outgoing {
             match &outgoing {
                 Outgoing::Frame(DaemonFrame::Heartbeat) => continue,
                 Outgoing::Frame(frame) => {
                     self.trace(format_args!("out     {}", Json(frame)));
-                    self.checker.sending(truth, frame, &self.home, &self.to_broker)?;
+                    self.judge.sending(books, frame, &self.home, &self.to_broker)?;
                 }
                 Outgoing::Close(_) => {}
             }
@@ -222,7 +222,7 @@ impl<'a> World<'a> {
     }
 
     fn arrival(&mut self) -> Millis {
-        self.now.mono + self.dice.millis(0..=self.plan.longest_latency.0)
+        self.now.mono + self.rng.millis(0..=self.plan.longest_latency.0)
     }
 }
 

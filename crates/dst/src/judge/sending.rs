@@ -5,18 +5,18 @@ use pitguard_model::link::{Command, DaemonFrame, Submit};
 use pitguard_model::value::{Instrument, Millis, Qty, Side, Terms};
 
 use super::account::{Account, Purpose};
-use super::{Checker, Rule, Truth, Verdict};
-use crate::cable::Cable;
-use crate::daemon::Home;
-use crate::plan::{Access, unfit};
+use super::{BrokerBooks, Judge, Rule, Verdict};
+use crate::plan::{Access, setup_error};
+use crate::world::daemon::Home;
+use crate::world::network::Network;
 
-impl Checker<'_> {
+impl Judge<'_> {
     pub(crate) fn sending(
         &mut self,
-        truth: Truth,
+        books: BrokerBooks,
         frame: &DaemonFrame,
         home: &Home,
-        cable: &Cable<Outgoing>,
+        network: &Network<Outgoing>,
     ) -> Verdict {
         let live = match frame {
             DaemonFrame::Submit(Command { live, .. })
@@ -32,7 +32,7 @@ impl Checker<'_> {
             return Ok(());
         };
         let id = &submit.order_id;
-        let account = self.accounts.get_mut(name.as_str()).ok_or_else(|| unfit(name))?;
+        let account = self.accounts.get_mut(name.as_str()).ok_or_else(|| setup_error(name))?;
         let purpose = if submit.reduce_only { Purpose::Exit } else { Purpose::Entry };
         let is_new = account.sent.insert(id.clone(), purpose).is_none();
         Rule::SentOnce.holds(is_new, || format!("{id} is sent again"))?;
@@ -49,33 +49,33 @@ impl Checker<'_> {
         let is_approved = !account.plan.limits.human_confirm || self.approved.contains(id);
         let is_permitted = is_approved && self.access == Access::Open;
         Rule::Permitted.holds(is_permitted, || format!("{id} is not approved, or not armed"))?;
-        let ban = account.ban(truth, self.is_killed);
+        let ban = account.ban(books, self.is_killed);
         Rule::NotWhileStopped.holds(ban.is_none(), || format!("{id} is sent under {ban:?}"))?;
         // An entry that had to wait counts from when it was accepted.
-        account.entries_sent_at.push(id.made_at().unwrap_or(truth.now));
-        let in_flight = cable.in_flight().filter_map(|outgoing| match outgoing {
+        account.entries_sent_at.push(id.made_at().unwrap_or(books.now));
+        let in_flight = network.in_flight().filter_map(|outgoing| match outgoing {
             Outgoing::Frame(DaemonFrame::Submit(it)) if it.account == *name => Some(&it.body),
             _ => None,
         });
-        account.check_caps(truth, submit, &in_flight.collect::<Vec<_>>())
+        account.check_caps(books, submit, &in_flight.collect::<Vec<_>>())
     }
 }
 
 impl Account<'_> {
     /// Why no entry may be sent or left working now, if none may.
-    pub(super) fn ban(&self, truth: Truth, is_killed: bool) -> Option<&'static str> {
-        let blackout = self.plan.limits.blackout.as_ref().filter(|_| self.days.are_the_daemons);
+    pub(super) fn ban(&self, books: BrokerBooks, is_killed: bool) -> Option<&'static str> {
+        let blackout = self.plan.limits.blackout.as_ref().filter(|_| self.days.clocks_agree);
         let bans = [
             (is_killed, "the kill switch"),
-            (self.days.is_halted && self.days.are_the_daemons, "a halt"),
-            (blackout.is_some_and(|span| span.contains(&truth.now)), "a blackout"),
+            (self.days.is_halted && self.days.clocks_agree, "a halt"),
+            (blackout.is_some_and(|span| span.contains(&books.now)), "a blackout"),
         ];
         bans.into_iter().find(|(holds, _)| *holds).map(|(_, ban)| ban)
     }
 
-    fn check_caps(&self, truth: Truth, entry: &Submit, in_flight: &[&Submit]) -> Verdict {
+    fn check_caps(&self, books: BrokerBooks, entry: &Submit, in_flight: &[&Submit]) -> Verdict {
         let (limits, Terms { instrument, side, qty, .. }) = (&self.plan.limits, entry.terms);
-        let worst = |instrument, side| self.worst(truth, (instrument, side), in_flight);
+        let worst = |instrument, side| self.worst(books, (instrument, side), in_flight);
         let here = worst(instrument, side) + qty;
         let together = |counts: &dyn Fn(&Instrument) -> bool| {
             let all = self.plan.listings.iter().map(|listing| listing.instrument);
@@ -87,10 +87,10 @@ impl Account<'_> {
             let sent = self.entries_sent_at.iter().filter(|at| **at >= since);
             Qty::ONE.times(sent.count() as i64)
         };
-        let last = |seconds| (Millis::seconds(seconds) - Millis(1)).before(truth.now);
+        let last = |seconds| (Millis::seconds(seconds) - Millis(1)).before(books.now);
         // The daemon cannot know of a surprise, and counts a held order when it is held.
         let (knows, counts) =
-            (!self.is_surprised, self.days.are_the_daemons && !limits.human_confirm);
+            (!self.changed_unseen, self.days.clocks_agree && !limits.human_confirm);
         let caps = [
             ("size", qty, limits.per_order),
             (
@@ -113,13 +113,18 @@ impl Account<'_> {
     }
 
     /// How far a position could go toward `side`, by the broker's books and what is on its way.
-    fn worst(&self, truth: Truth, (instrument, side): (Instrument, Side), sent: &[&Submit]) -> Qty {
+    fn worst(
+        &self,
+        books: BrokerBooks,
+        (instrument, side): (Instrument, Side),
+        sent: &[&Submit],
+    ) -> Qty {
         let name = self.plan.name;
         // An exit is refused if it has no room, and may join a group that is counted already.
         let coming = sent.iter().filter(|it| !it.reduce_only).map(|it| it.terms);
         let coming = coming.filter(|terms| (terms.instrument, terms.side) == (instrument, side));
-        side.signed(truth.position(name, instrument))
-            + truth.unfilled(name, (instrument, side), |order| !self.is_second_leg(order))
+        side.signed(books.position(name, instrument))
+            + books.unfilled(name, (instrument, side), |order| !self.is_second_leg(order))
             + coming.map(|terms| terms.qty).sum()
     }
 }
