@@ -95,9 +95,9 @@ impl Ours {
         for instrument in 0..INSTRUMENTS.len() {
             let more = if instrument < 2 { stop.clone() } else { resting() + &stop };
             for account in 0..ACCOUNTS {
-                rig.call(Operation::PlaceOrder, &order(account, instrument, "BUY", 5, &more))?;
+                rig.call(Operation::PlaceOrder, &order(account, instrument, "BUY", 5, &more));
             }
-            rig.pass(Millis::seconds(2));
+            rig.pass(Millis::seconds(2))?;
         }
         Ok(Self { rig, stop, turn: 0 })
     }
@@ -110,20 +110,18 @@ impl Ours {
 
     /// Places an order on each account and cancels it. Gives the time for one, and their records.
     fn place(&mut self) -> Result<(f64, Vec<JournalEntry>)> {
-        let (calls, mut replies) = (self.calls(), Vec::with_capacity(ACCOUNTS));
-        let Rig { runtime, now, caller, .. } = &mut self.rig;
+        let calls = self.calls();
+        let Rig { runtime, host, now, caller, .. } = &mut self.rig;
         let started = Instant::now();
-        replies.extend(calls.into_iter().map(|call| runtime.engine_mut().call(*now, caller, call)));
+        calls.into_iter().for_each(|call| runtime.call(*now, host, caller, call, ()));
         let taken = started.elapsed();
-        let records = self.rig.settle();
-        for (account, reply) in replies.iter().enumerate() {
-            let id = self.rig.accepted(reply)?;
-            self.rig.call(
-                Operation::CancelOrder,
-                &format!(r#"{{"account":"a{account}","order_id":"{id}"}}"#),
-            )?;
+        let records = self.rig.settle()?.entries;
+        for decision in records.iter().filter_map(JournalEntry::decision) {
+            let cancel =
+                serde_json::json!({"account": decision.account, "order_id": decision.order_id});
+            self.rig.call(Operation::CancelOrder, &cancel.to_string());
         }
-        self.rig.pass(Millis::seconds(2));
+        self.rig.pass(Millis::seconds(2))?;
         self.turn += 1;
         Ok((taken.as_secs_f64() / ACCOUNTS as f64, records))
     }

@@ -4,10 +4,10 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use pitguard_brokers::simulator::{Event, Simulator, Stored};
 use pitguard_core::access::Caller;
-use pitguard_core::engine::{LinkId, Origin, Outgoing, Reply};
+use pitguard_core::engine::{LinkId, Origin, Outgoing};
 use pitguard_core::record::JournalEntry;
 use pitguard_core::request::{Call, Operation};
-use pitguard_core::runtime::{Runtime, Opening};
+use pitguard_core::runtime::{Answer, Effect, MemoryHost, Opening, Runtime};
 use pitguard_journal::{Directory, Storage};
 use pitguard_model::value::{Digest, Millis, Now, OrderId};
 use pitguard_risk::config::Config;
@@ -21,6 +21,7 @@ const ORDERS_A_SYNC: usize = 24;
 
 pub struct Rig<S> {
     pub runtime: Runtime<S>,
+    pub host: MemoryHost,
     pub now: Now,
     pub caller: Caller,
     simulator: Simulator,
@@ -40,7 +41,7 @@ impl Rig<Directory> {
     pub fn close(mut self, home: &Home) -> Result<()> {
         let saved = serde_json::to_string(&self.simulator.save_all())? + "\n";
         std::fs::write(home.path("simulator.json"), saved)?;
-        Ok(self.runtime.close(self.now)?)
+        Ok(self.runtime.close(self.now, &mut self.host)?)
     }
 }
 
@@ -64,8 +65,8 @@ impl<S: Storage> Rig<S> {
         let Some(caller) = runtime.engine().state().keyring().authenticate("bench") else {
             bail!("no agent")
         };
-        let mut rig = Self { runtime, now, caller, simulator };
-        rig.settle();
+        let mut rig = Self { runtime, host: MemoryHost::default(), now, caller, simulator };
+        rig.settle()?;
         Ok(rig)
     }
 
@@ -73,47 +74,35 @@ impl<S: Storage> Rig<S> {
     pub fn trade(&mut self, mut enough: impl FnMut(&Self, usize) -> bool) -> Result<OrderId> {
         let (mut flow, mut placed) = (Flow::new(1), 0);
         loop {
-            let ids = (0..ORDERS_A_SYNC).map(|_| self.call(Operation::PlaceOrder, &flow.next("")));
-            let mut ids = ids.collect::<Result<Vec<_>>>()?;
+            (0..ORDERS_A_SYNC).for_each(|_| self.call(Operation::PlaceOrder, &flow.next("")));
             placed += ORDERS_A_SYNC;
-            self.pass(Millis((86_400_000 / ORDERS_A_DAY * ORDERS_A_SYNC) as u64));
+            let mut ids = self.settle()?.accepted;
+            self.pass(Millis((86_400_000 / ORDERS_A_DAY * ORDERS_A_SYNC) as u64))?;
             if enough(self, placed) {
                 return Ok(ids.swap_remove(0));
             }
         }
     }
 
-    /// Makes a call that must be accepted.
-    pub fn call(&mut self, operation: Operation, arguments: &str) -> Result<OrderId> {
+    /// Makes a call. The next settling fails unless it is accepted.
+    pub fn call(&mut self, operation: Operation, arguments: &str) {
         let call = Call::from_json(operation, arguments.as_bytes());
-        let mut reply = self.runtime.engine_mut().call(self.now, &self.caller, call);
-        if let Reply::Wait(parked) = reply {
-            self.settle();
-            reply = self.runtime.engine_mut().resume(self.now, parked);
-        }
-        self.accepted(&reply)
-    }
-
-    pub fn accepted(&self, reply: &Reply) -> Result<OrderId> {
-        let Reply::Receipt(receipt, _) = reply else { bail!("undecided: {reply:?}") };
-        let outcome = self.runtime.engine().outcome(receipt);
-        ensure!(outcome.http_status() == 200, "refused: {outcome:?}");
-        Ok(outcome.order_id)
+        self.runtime.call(self.now, &mut self.host, &self.caller, call, ());
     }
 
     /// Moves the wall clock by `span`, and timeouts by a second, so that the link stays up.
-    pub fn pass(&mut self, span: Millis) {
-        self.settle();
+    pub fn pass(&mut self, span: Millis) -> Result<()> {
+        self.settle()?;
         self.now =
             Now { wall: span.after(self.now.wall), mono: self.now.mono + Millis::seconds(1) };
         self.simulator.tick(self.now);
-        self.runtime.tick(self.now);
-        self.settle();
+        self.runtime.tick(self.now, &mut self.host);
+        self.settle().map(drop)
     }
 
-    /// Lets the engine and the simulator talk until neither has more to say, and gives the records.
-    pub fn settle(&mut self) -> Vec<JournalEntry> {
-        let mut entries = Vec::new();
+    /// Lets the engine and the simulator talk until neither has more to say.
+    pub fn settle(&mut self) -> Result<Settled> {
+        let mut settled = Settled::default();
         loop {
             while let Some((link, event)) = self.simulator.poll() {
                 let (engine, link) = (self.runtime.engine_mut(), LinkId(link));
@@ -126,12 +115,31 @@ impl<S: Storage> Rig<S> {
                 }
             }
             self.simulator.take_unsaved();
-            let Some(committed) = self.runtime.commit(self.now) else { return entries };
-            entries.extend(committed.released.entries);
-            for (LinkId(link), outgoing) in committed.released.outgoing {
-                let Outgoing::Frame(frame) = outgoing else { panic!("the engine hung up") };
-                self.simulator.receive(self.now, link, frame);
+            self.runtime.flush(self.now, &mut self.host);
+            if self.host.effects.is_empty() {
+                return Ok(settled);
+            }
+            for effect in self.host.effects.drain(..) {
+                match effect {
+                    Effect::Committed(committed) => settled.entries.extend(committed.entries),
+                    Effect::Sent(LinkId(link), Outgoing::Frame(frame)) => {
+                        self.simulator.receive(self.now, link, frame);
+                    }
+                    Effect::Answered((), Answer::Outcome(outcome)) => {
+                        ensure!(!outcome.status.is_refusal(), "refused: {outcome:?}");
+                        settled.accepted.push(outcome.order_id);
+                    }
+                    other => bail!("unexpected: {other:?}"),
+                }
             }
         }
     }
+}
+
+/// What a settling came to.
+#[derive(Default)]
+pub struct Settled {
+    pub entries: Vec<JournalEntry>,
+    /// The ids of the calls that were answered, in the order of their answers.
+    pub accepted: Vec<OrderId>,
 }

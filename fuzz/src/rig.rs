@@ -1,9 +1,9 @@
 //! A runtime for the targets to feed, so that what a reader lets through is used as well.
 
 use jiff::Timestamp;
-use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply};
+use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing};
 use pitguard_core::request::Call;
-use pitguard_core::runtime::{Opening, Runtime};
+use pitguard_core::runtime::{Effect, MemoryHost, Opening, Runtime};
 use pitguard_journal::Memory;
 use pitguard_model::link::{BridgeFrame, DaemonFrame};
 use pitguard_model::value::{Digest, Millis, Now};
@@ -15,11 +15,15 @@ use crate::CONFIG;
 /// 2027-01-05 10:00 in New York.
 const START: Timestamp = Timestamp::constant(1_799_161_200, 0);
 const LINK: LinkId = LinkId(1);
+/// Longer than a call may wait for a quote and then for the broker.
+const MAX_WAIT_S: u32 = 120;
 const TOKEN: &str = "the fuzzer's token";
 
 /// On an empty disk, its account `sim` is reconciled and long 2 MES.
 pub(crate) struct Rig {
     runtime: Runtime<Memory>,
+    host: MemoryHost,
+    answer: Option<Value>,
     disk: Memory,
     elapsed: Millis,
     /// The id of the last request for that account's snapshot, which `ASKED` stands for in a frame.
@@ -36,7 +40,8 @@ impl Rig {
             passphrase_copy: None,
         };
         let runtime = Runtime::open(disk.clone(), after(Millis(0)), opening).unwrap();
-        let mut rig = Self { runtime, disk, elapsed: Millis(0), asked: String::new() };
+        let (host, asked) = (MemoryHost::default(), String::new());
+        let mut rig = Self { runtime, host, answer: None, disk, elapsed: Millis(0), asked };
         let mut frames = include_str!("../seeds/link_frame/opening").lines();
         let hello = serde_json::from_str(frames.next().unwrap()).unwrap();
         rig.step(|engine, now| engine.link_opened(now, LINK, &hello, Origin::Outside));
@@ -51,33 +56,32 @@ impl Rig {
 
     pub(crate) fn call(&mut self, call: Call) -> Value {
         let caller = self.runtime.engine().authenticate(TOKEN).unwrap();
-        let mut reply = self.step(|engine, now| engine.call(now, &caller, call));
-        if let Reply::Wait(parked) = reply {
-            self.elapsed = parked.deadline();
-            reply = self.step(|engine, now| engine.resume(now, parked));
+        self.runtime.call(after(self.elapsed), &mut self.host, &caller, call, ());
+        for _ in 0..MAX_WAIT_S {
+            self.step(|_, _| ());
+            if let Some(answer) = self.answer.take() {
+                return answer;
+            }
         }
-        match reply {
-            Reply::View(view) => json!(view),
-            Reply::Receipt(receipt, _) => json!(self.runtime.engine().outcome(&receipt)),
-            Reply::Wait(_) => panic!("a call waited past its deadline"),
-        }
+        panic!("a call waited past its deadline")
     }
 
-    /// Gives the engine one input, a second after the last, and commits.
+    /// Goes round the loop once, a second after the last time, with one input for the engine.
     fn step<T>(&mut self, input: impl FnOnce(&mut Engine, Now) -> T) -> T {
         self.elapsed = self.elapsed + Millis::seconds(1);
         let now = after(self.elapsed);
-        self.runtime.tick(now);
+        self.runtime.tick(now, &mut self.host);
         let result = input(self.runtime.engine_mut(), now);
-        while let Some(committed) = self.runtime.commit(now) {
-            assert!(committed.failure.is_none(), "a record could not be written");
-            for (_, outgoing) in committed.released.outgoing {
-                if let Outgoing::Frame(DaemonFrame::SnapshotRequest { request_id, account, .. }) =
-                    outgoing
-                    && account == "A"
-                {
-                    self.asked = request_id.to_string();
-                }
+        self.runtime.flush(now, &mut self.host);
+        for effect in self.host.effects.drain(..) {
+            match effect {
+                Effect::JournalFailed(error) => panic!("a record could not be written: {error}"),
+                Effect::Answered((), answer) => self.answer = Some(json!(answer)),
+                Effect::Sent(
+                    _,
+                    Outgoing::Frame(DaemonFrame::SnapshotRequest { request_id, account, .. }),
+                ) if account == "A" => self.asked = request_id.to_string(),
+                Effect::Sent(..) | Effect::Committed(_) => {}
             }
         }
         result

@@ -1,9 +1,13 @@
-//! The engine joined to its journal: write, sync, and only then release.
+//! The owner's loop: inputs go to the engine, its records to the journal, and only then its
+//! commands to the links and its answers to the clients.
 //!
-//! Like the engine, a [`Runtime`] has no clock and never waits for anything but its storage, so the
-//! daemon and the deterministic simulation run the same code.
+//! Like the engine, a [`Runtime`] has no clock and no I/O of its own. It is handed the time, a
+//! [`Storage`] and a [`Host`], so the daemon, the simulation and the tests all run this one loop.
 
+mod host;
+mod memory;
 mod recorder;
+mod waiting;
 
 use std::io;
 
@@ -11,14 +15,18 @@ use pitguard_model::value::{Digest, Millis, Now};
 use pitguard_risk::config::Config;
 use pitguard_risk::guardrail::Chain;
 
-use crate::access::PassphraseHash;
-use crate::engine::{Engine, Released, Startup};
+use crate::access::{Caller, PassphraseHash};
+use crate::engine::{Engine, LinkId, Outgoing, Released, Reply, Startup};
 use crate::record::{DAEMON, JournalEntry};
+use crate::request::Call;
 use crate::state::State;
 pub use pitguard_journal::Error;
 use pitguard_journal::{Anchor, Fault, Journal, Line, Restored, Storage, TornTail};
 
+pub use host::{Answer, Committed, Host, LinkGone};
+pub use memory::{Effect, MemoryHost};
 use recorder::Recorder;
+use waiting::Waiting;
 
 /// The longest that a record stays unsynced, the head stale, or a failed disk untried.
 const UPKEEP_EVERY: Millis = Millis::seconds(1);
@@ -37,33 +45,28 @@ pub struct Opening {
     pub passphrase_copy: Option<PassphraseHash>,
 }
 
-/// One batch, after the journal has had it.
-pub struct Committed {
-    /// Its records, and what the caller must now carry out.
-    pub released: Released,
-    /// The last record.
-    pub head: Anchor,
-    /// Why the disk has just begun to fail. Later batches of the same outage have `None`.
-    pub failure: Option<io::Error>,
-}
-
-/// The engine and the journal, with one owner.
+/// The engine, the journal and the clients who wait, with one owner. `C` is its host's
+/// [`Client`](Host::Client).
 ///
-/// 1. Give any number of inputs to [`engine_mut`](Self::engine_mut), and call [`tick`](Self::tick)
-///    once [`next_wake`](Self::next_wake) has come.
-/// 2. Call [`commit`](Self::commit) until it gives `None`, carrying out what each call releases.
-/// 3. Read the outcomes from [`engine`](Self::engine), and answer.
+/// Whenever an input has arrived, and at [`next_wake`](Self::next_wake):
+///
+/// 1. [`tick`](Self::tick).
+/// 2. Hand over any number of inputs: an agent's with [`call`](Self::call), and the operator's or
+///    a link's through [`engine_mut`](Self::engine_mut).
+/// 3. [`flush`](Self::flush). The inputs share one write and at most one sync.
 ///
 /// At the end, [`close`](Self::close) it.
-pub struct Runtime<S> {
+pub struct Runtime<S, C = ()> {
     engine: Engine,
     recorder: Recorder<S>,
+    waiting: Waiting<C>,
+    kill_search_at: Millis,
     upkeep_at: Millis,
     upkeep_is_due: bool,
     found_damage: bool,
 }
 
-impl<S: Storage> Runtime<S> {
+impl<S: Storage, C> Runtime<S, C> {
     /// Restores the state and starts the engine. Nothing is written until the first commit, so a
     /// runtime opens on a full disk too. The caller must hold the only right to write `storage`.
     pub fn open(storage: S, now: Now, opening: Opening) -> Result<Self, Error> {
@@ -82,6 +85,8 @@ impl<S: Storage> Runtime<S> {
         Ok(Self {
             engine: Engine::start(now, startup),
             recorder: Recorder::new(journal),
+            waiting: Waiting::new(),
+            kill_search_at: now.mono,
             upkeep_at: now.mono,
             upkeep_is_due: true,
             found_damage: !damage.is_empty(),
@@ -93,7 +98,7 @@ impl<S: Storage> Runtime<S> {
         &self.engine
     }
 
-    /// The engine, for inputs. Leave its `tick`, `take_outbox` and `release` to the runtime.
+    /// The engine, for inputs. Leave time, calls and its outbox to the runtime.
     pub fn engine_mut(&mut self) -> &mut Engine {
         &mut self.engine
     }
@@ -113,20 +118,96 @@ impl<S: Storage> Runtime<S> {
         self.recorder.roll_bytes = bytes;
     }
 
-    /// When [`tick`](Self::tick) is next needed, by the monotonic clock.
+    /// When the loop must next go round, by the monotonic clock.
     pub fn next_wake(&self) -> Millis {
-        self.engine.next_wake().min(self.upkeep_at)
+        let own = self.upkeep_at.min(self.kill_search_at);
+        own.min(self.engine.next_wake()).min(self.waiting.next_wake())
     }
 
-    /// Lets time pass. What is due for the journal is done by the commits that follow.
-    pub fn tick(&mut self, now: Now) {
-        self.engine.tick(now);
+    /// Lets time pass. What is due for the journal is done by the commit that follows.
+    pub fn tick<H: Host>(&mut self, now: Now, host: &mut H) {
+        if now.mono >= self.kill_search_at {
+            self.search_kill_file(now, host);
+        }
+        if now.mono >= self.engine.next_wake() {
+            self.engine.tick(now);
+        }
         self.upkeep_is_due |= now.mono >= self.upkeep_at;
     }
 
-    /// Journals all that the engine has decided, with one write and at most one sync, and releases
-    /// it. Gives `None` when there is nothing left to do.
-    pub fn commit(&mut self, now: Now) -> Option<Committed> {
+    /// Tells the engine whether the kill file is there under its own name.
+    pub fn read_kill_file(&mut self, now: Now, host: &mut impl Host) {
+        self.engine.see_kill_file(now, host.read_kill_file());
+    }
+
+    /// Tells the engine whether the kill file is there under any spelling.
+    pub fn search_kill_file<H: Host>(&mut self, now: Now, host: &mut H) {
+        self.kill_search_at = now.mono + H::KILL_SEARCH_PERIOD;
+        self.engine.see_kill_file(now, host.search_kill_file());
+    }
+
+    /// Takes an agent's call, after a look for the kill file. A later flush answers `client`.
+    pub fn call(&mut self, now: Now, host: &mut impl Host, caller: &Caller, call: Call, client: C) {
+        self.read_kill_file(now, host);
+        let reply = self.engine.call(now, caller, call);
+        self.follow(now, reply, client);
+    }
+
+    /// Has a later flush answer `client` with what comes of any other reply of the engine's.
+    pub fn follow(&mut self, now: Now, reply: Reply, client: C) {
+        self.waiting.add(now, reply, client);
+    }
+
+    /// Goes on with the calls that are undecided, commits, and answers all who need wait no longer.
+    pub fn flush(&mut self, now: Now, host: &mut impl Host<Client = C>) {
+        if self.waiting.has_undecided() {
+            self.read_kill_file(now, host);
+            self.waiting.resume(&mut self.engine, now);
+        }
+        self.commit(now, host);
+        self.waiting.answer(&self.engine, now.mono, host);
+    }
+
+    /// Journals all that the engine has decided, then carries out what that releases.
+    pub fn commit(&mut self, now: Now, host: &mut impl Host) {
+        while let Some(Released { entries, outgoing, kill_file }) = self.write(now, host) {
+            if !entries.is_empty() {
+                host.publish(Committed { entries, head: self.head() });
+            }
+            for (link, outgoing) in outgoing {
+                self.send(now, host, link, outgoing);
+            }
+            let killed_at = self.engine.state().kill().map_or(now.wall, |kill| kill.at);
+            if kill_file.is_some_and(|action| host.change_kill_file(action, killed_at)) {
+                // The engine must see the file in place to notice it going again.
+                self.read_kill_file(now, host);
+            }
+        }
+    }
+
+    /// Hangs up on a link with this code.
+    pub fn close_link(&mut self, now: Now, host: &mut impl Host, link: LinkId, code: u16) {
+        self.send(now, host, link, Outgoing::Close(code));
+    }
+
+    /// Commits, gives waiting clients what is known, makes everything durable and brings the head
+    /// up to date.
+    pub fn close(mut self, now: Now, host: &mut impl Host<Client = C>) -> io::Result<()> {
+        self.commit(now, host);
+        self.waiting.answer(&self.engine, Millis::NEVER, host);
+        self.recorder.close(now.wall, self.engine.state())
+    }
+
+    fn send(&mut self, now: Now, host: &mut impl Host, link: LinkId, outgoing: Outgoing) {
+        let closes = matches!(outgoing, Outgoing::Close(_));
+        if host.send(link, outgoing).is_err() || closes {
+            self.engine.link_closed(now, link);
+        }
+    }
+
+    /// Journals the engine's outbox, with one write and at most one sync, and releases it. Gives
+    /// `None` when there is nothing left to do.
+    fn write(&mut self, now: Now, host: &mut impl Host) -> Option<Released> {
         let was_failing = self.recorder.is_failing();
         let mut result = Ok(());
         // A checkpoint must match the journal, so upkeep waits until the engine holds no records.
@@ -137,23 +218,18 @@ impl<S: Storage> Runtime<S> {
             return None;
         }
 
-        let batch = self.engine.take_outbox();
-        if !batch.entries().is_empty() {
+        let outbox = self.engine.take_outbox();
+        if !outbox.entries().is_empty() {
             let state = self.engine.state();
-            result = self.recorder.record(now.wall, batch.entries(), batch.must_sync(), state);
+            result = self.recorder.record(now.wall, outbox.entries(), outbox.must_sync(), state);
             let wait = if self.recorder.is_due_to_roll() { Millis(0) } else { UPKEEP_EVERY };
             self.upkeep_at = self.upkeep_at.min(now.mono + wait);
         }
-        let released = self.engine.release(now, batch, result.is_ok());
-        let failure = result.err().filter(|_| !was_failing);
-        Some(Committed { released, head: self.head(), failure })
-    }
-
-    /// Makes everything durable and brings the head up to date. Commit first: whatever the engine
-    /// still holds is journaled here, but not released.
-    pub fn close(mut self, now: Now) -> io::Result<()> {
-        let batch = self.engine.take_outbox();
-        self.recorder.close(now.wall, batch.entries(), self.engine.state())
+        let released = self.engine.release(now, outbox, result.is_ok());
+        if let (Err(error), false) = (result, was_failing) {
+            host.journal_failed(error);
+        }
+        Some(released)
     }
 
     fn upkeep(&mut self, now: Now) -> io::Result<()> {

@@ -61,15 +61,10 @@ impl<S: Storage> Recorder<S> {
     }
 
     /// Ends on a checkpoint if that makes the next start much quicker.
-    pub(crate) fn close(
-        &mut self,
-        now: Timestamp,
-        entries: &[JournalEntry],
-        state: &State,
-    ) -> io::Result<()> {
+    pub(crate) fn close(&mut self, now: Timestamp, state: &State) -> io::Result<()> {
         self.owes_checkpoint |=
             self.has_grown_by(self.journal.checkpoint_bytes().max(self.roll_bytes / 4));
-        self.record(now, entries, true, state)?;
+        self.sync(now, state)?;
         self.journal.refresh_head()
     }
 

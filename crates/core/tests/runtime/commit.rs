@@ -26,7 +26,7 @@ fn an_order_leaves_after_one_sync_and_its_fill_is_synced_within_a_second() {
 }
 
 #[test]
-fn an_idle_desk_leaves_the_disk_alone() {
+fn an_idle_runtime_leaves_the_disk_alone() {
     let mut rig = Rig::new(PLAIN);
     rig.wait(1);
     let syncs = rig.disk.syncs();
@@ -62,7 +62,7 @@ fn a_lazy_sync_that_fails_engages_the_kill_switch() {
 }
 
 #[test]
-fn a_desk_opens_on_a_full_disk_and_starts_killed() {
+fn a_runtime_opens_on_a_full_disk_and_starts_killed() {
     let Rig { disk, now, .. } = Rig::new(PLAIN);
     disk.tamper(FileId(1), |bytes| bytes.extend(b"{\"seq\":"));
     disk.set_room(Some(0));
@@ -126,6 +126,32 @@ fn closing_syncs_and_brings_the_head_up_to_date() {
     rig.order("BUY", 1);
     rig.fill(&rig.last("submit"), 5000);
     let last = rig.runtime.head();
-    rig.runtime.close(rig.now).unwrap();
+    rig.runtime.close(rig.now, &mut rig.host).unwrap();
     assert_eq!((rig.disk.unsynced(), rig.disk.head().unwrap()), (0, Some(format!("{last}\n"))));
+}
+
+#[test]
+fn a_client_is_answered_when_its_order_settles_or_its_wait_ends() {
+    let mut rig = Rig::new(PLAIN);
+    for qty in [1, 2] {
+        let mut order = market("BUY", qty);
+        order["wait_ms"] = json!(2000);
+        rig.ask(TOKEN, "place_order", &order);
+    }
+    assert!(rig.answers.is_empty());
+    rig.fill(&rig.last("submit"), 5000);
+    assert_eq!(rig.answers.len(), 1);
+    rig.wait(2);
+    let statuses: Vec<_> = rig.answers.iter().map(|answer| &answer["status"]).collect();
+    assert_eq!(statuses, ["FILLED", "SUBMITTED"]);
+}
+
+#[test]
+fn the_kill_file_stops_the_very_next_call_and_returns_if_it_is_deleted() {
+    let mut rig = Rig::new(PLAIN);
+    rig.host.kill_file = Some("lunch".into());
+    assert_eq!(rig.order("BUY", 1), "KILL_SWITCH");
+    rig.host.kill_file = None;
+    rig.wait(1);
+    assert!(rig.host.kill_file.is_some());
 }

@@ -1,9 +1,9 @@
 //! A runtime with a clock, an agent and a scripted bridge for the broker account `Sim101`.
 
 use jiff::Timestamp;
-use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply};
+use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing};
 use pitguard_core::request::{Call, Operation};
-use pitguard_core::runtime::{Opening, Runtime};
+use pitguard_core::runtime::{Effect, MemoryHost, Opening, Runtime};
 use pitguard_journal::{Follower, Line, Memory};
 use pitguard_model::link::BridgeFrame;
 use pitguard_model::value::{Digest, Millis, Now};
@@ -13,16 +13,18 @@ use serde_json::{Value, json};
 
 pub(crate) const MES: &str = "MES 03-27";
 pub(crate) const PLAIN: &str = "[accounts.sim]\nbroker_account = 'Sim101'\n";
-const TOKEN: &str = "the default agent's token";
+pub(crate) const TOKEN: &str = "the default agent's token";
 const LINK: LinkId = LinkId(1);
 
 pub(crate) struct Rig {
     pub(crate) runtime: Runtime<Memory>,
+    pub(crate) host: MemoryHost,
     pub(crate) disk: Memory,
     pub(crate) now: Now,
-    /// The frames released so far, each with the bytes that were then unsynced.
+    /// The frames released so far, each with the bytes that its commit left unsynced.
     pub(crate) sent: Vec<(Value, usize)>,
     pub(crate) failures: usize,
+    pub(crate) answers: Vec<Value>,
 }
 
 pub(crate) fn market(side: &str, qty: u32) -> Value {
@@ -52,20 +54,25 @@ impl Rig {
             passphrase_copy: None,
         };
         let runtime = Runtime::open(disk.clone(), now, opening).unwrap();
-        let mut rig = Self { runtime, disk, now, sent: Vec::new(), failures: 0 };
+        let (host, sent, answers) = (MemoryHost::default(), Vec::new(), Vec::new());
+        let mut rig = Self { runtime, host, disk, now, sent, failures: 0, answers };
         rig.input(|_, _| ());
         rig
     }
 
-    /// Gives the engine an input, and commits.
+    /// Goes round the loop once, with one input for the engine.
     pub(crate) fn input<T>(&mut self, give: impl FnOnce(&mut Engine, Now) -> T) -> T {
+        self.runtime.tick(self.now, &mut self.host);
         let result = give(self.runtime.engine_mut(), self.now);
-        while let Some(committed) = self.runtime.commit(self.now) {
-            self.failures += usize::from(committed.failure.is_some());
-            for (_, outgoing) in committed.released.outgoing {
-                if let Outgoing::Frame(frame) = outgoing {
+        self.runtime.flush(self.now, &mut self.host);
+        for effect in self.host.effects.drain(..) {
+            match effect {
+                Effect::JournalFailed(_) => self.failures += 1,
+                Effect::Answered((), answer) => self.answers.push(json!(answer)),
+                Effect::Sent(_, Outgoing::Frame(frame)) => {
                     self.sent.push((json!(frame), self.disk.unsynced()));
                 }
+                Effect::Sent(..) | Effect::Committed(_) => {}
             }
         }
         result
@@ -77,22 +84,24 @@ impl Rig {
             let second = Millis::seconds(1);
             self.now = Now { wall: second.after(self.now.wall), mono: self.now.mono + second };
             self.frame(json!({"type": "heartbeat"}));
-            if self.runtime.next_wake() <= self.now.mono {
-                self.runtime.tick(self.now);
-                self.input(|_, _| ());
-            }
         }
     }
 
-    /// An agent's write, and its outcome.
-    pub(crate) fn call(&mut self, operation: &str, arguments: &Value) -> Value {
+    /// An agent's call. Its answer joins `answers` when it comes.
+    pub(crate) fn ask(&mut self, token: &str, operation: &str, arguments: &Value) {
         let operation = Operation::from_name(operation).unwrap();
         let call = Call::from_json(operation, arguments.to_string().as_bytes());
-        let caller = self.runtime.engine().authenticate(TOKEN).unwrap();
-        match self.input(|engine, now| engine.call(now, &caller, call)) {
-            Reply::Receipt(receipt, _) => json!(self.runtime.engine().outcome(&receipt)),
-            _ => panic!("no outcome for {arguments}"),
-        }
+        let caller = self.runtime.engine().authenticate(token).unwrap();
+        self.runtime.call(self.now, &mut self.host, &caller, call, ());
+        self.input(|_, _| ());
+    }
+
+    /// The default agent's write, and its outcome before the broker has answered.
+    pub(crate) fn call(&mut self, operation: &str, arguments: &Value) -> Value {
+        let mut arguments = arguments.clone();
+        arguments["wait_ms"] = json!(0);
+        self.ask(TOKEN, operation, &arguments);
+        self.answers.pop().unwrap_or_else(|| panic!("no outcome for {arguments}"))
     }
 
     /// The reason code of a market order, or else its status.

@@ -1,7 +1,7 @@
 //! Two trading days that leave every kind of record but `records_shed`, which takes megabytes.
 
 use pitguard_core::access::{Agent, PassphraseHash};
-use pitguard_core::engine::{KillFile, OperatorRequest};
+use pitguard_core::engine::OperatorRequest;
 use pitguard_journal::Storage;
 use pitguard_model::value::{Digest, Millis};
 use pitguard_risk::config::Config;
@@ -108,11 +108,8 @@ fn trade(rig: &mut Rig) {
 
 /// Reads spend the allowance and leave no records of their own.
 fn flood(rig: &mut Rig) {
-    use pitguard_core::request::{Call, Operation};
-    let reader = rig.runtime.engine().authenticate("reader").unwrap();
-    let read = || Call::from_json(Operation::from_name("get_accounts").unwrap(), b"{}");
     for _ in 0..120 {
-        rig.input(|engine, now| engine.call(now, &reader, read()));
+        rig.ask("reader", "get_accounts", &json!({}));
     }
 }
 
@@ -127,7 +124,9 @@ fn crash_overnight(Rig { mut disk, now, .. }: Rig) -> Rig {
     // A garbled head is damage that leaves the chain itself sound. The clock is a day slow.
     disk.set_head("garbled").unwrap();
     let mut rig = Rig::open(disk, CONFIG, Millis::seconds(60).after(now.wall));
-    rig.input(|engine, now| engine.see_kill_file(now, KillFile::Absent));
+    rig.host.kill_file = None;
+    rig.runtime.read_kill_file(rig.now, &mut rig.host);
+    rig.input(|_, _| ());
     operate(&mut rig, OperatorRequest::Unkill);
     Rig::open(rig.disk, CONFIG, Millis::seconds(60).after(morning))
 }

@@ -2,11 +2,9 @@
 
 use pitguard_brokers::simulator::Event;
 use pitguard_core::access::Caller;
-use pitguard_core::engine::{
-    Engine, KillFile, KillFileAction, LinkId, Origin, Parked, Released, Reply,
-};
+use pitguard_core::engine::{Engine, LinkId, Origin, Released};
 use pitguard_core::request::Call;
-use pitguard_core::runtime::{Opening, Runtime};
+use pitguard_core::runtime::{Effect, MemoryHost, Opening, Runtime};
 use pitguard_core::state::State;
 use pitguard_journal::Memory;
 use pitguard_model::value::{Digest, Millis, Now};
@@ -29,7 +27,7 @@ pub(crate) struct Home {
 pub(crate) struct Daemon {
     runtime: Runtime<Memory>,
     caller: Caller,
-    parked: Vec<Parked>,
+    host: MemoryHost,
     /// Set once a crash is near, because copying the state at every sync would be slow.
     pub(crate) is_about_to_crash: bool,
     /// The state at the last sync, if that is known.
@@ -54,9 +52,9 @@ impl Daemon {
             .engine()
             .authenticate(TOKEN)
             .ok_or_else(|| setup_error("the token is unknown"))?;
-        let (parked, syncs) = (Vec::new(), home.disk.syncs());
+        let (host, syncs) = (MemoryHost::default(), home.disk.syncs());
         let mut daemon =
-            Self { runtime, caller, parked, is_about_to_crash: false, synced: None, syncs };
+            Self { runtime, caller, host, is_about_to_crash: false, synced: None, syncs };
         daemon.look_for_kill_file(home, now);
         Ok(daemon)
     }
@@ -70,19 +68,17 @@ impl Daemon {
     }
 
     pub(crate) fn next_wake(&self) -> Millis {
-        self.parked.iter().map(Parked::deadline).fold(self.runtime.next_wake(), Ord::min)
+        self.runtime.next_wake()
     }
 
     pub(crate) fn look_for_kill_file(&mut self, home: &Home, now: Now) {
-        let file = home.kill_file.clone().map_or(KillFile::Absent, KillFile::Present);
-        self.engine_mut().see_kill_file(now, file);
+        self.host.kill_file.clone_from(&home.kill_file);
+        self.runtime.read_kill_file(now, &mut self.host);
     }
 
     pub(crate) fn call(&mut self, home: &Home, now: Now, call: Call) {
-        self.look_for_kill_file(home, now);
-        if let Reply::Wait(parked) = self.runtime.engine_mut().call(now, &self.caller, call) {
-            self.parked.push(parked);
-        }
+        self.host.kill_file.clone_from(&home.kill_file);
+        self.runtime.call(now, &mut self.host, &self.caller, call, ());
     }
 
     pub(crate) fn handle_event(&mut self, now: Now, link: u64, event: Event) {
@@ -94,30 +90,26 @@ impl Daemon {
         }
     }
 
-    /// Does what is due, and goes on with the calls that wait.
+    /// Does what is due.
     pub(crate) fn tick(&mut self, home: &Home, now: Now) {
-        if self.runtime.next_wake() <= now.mono {
-            self.runtime.tick(now);
-        }
-        for parked in std::mem::take(&mut self.parked) {
-            self.look_for_kill_file(home, now);
-            if let Reply::Wait(parked) = self.engine_mut().resume(now, parked) {
-                self.parked.push(parked);
-            }
-        }
+        self.host.kill_file.clone_from(&home.kill_file);
+        self.runtime.tick(now, &mut self.host);
     }
 
     pub(crate) fn commit(&mut self, home: &mut Home, now: Now) -> Option<Released> {
-        let Some(committed) = self.runtime.commit(now) else {
+        if self.host.effects.is_empty() {
+            self.host.kill_file.clone_from(&home.kill_file);
+            self.runtime.flush(now, &mut self.host);
+            home.kill_file.clone_from(&self.host.kill_file);
             self.note_sync(home);
-            return None;
-        };
-        match &committed.released.kill_file {
-            Some(KillFileAction::Write(text)) => home.kill_file = Some(text.clone()),
-            Some(KillFileAction::Remove) => home.kill_file = None,
-            None => {}
         }
-        Some(committed.released)
+        let mut released = Released { entries: Vec::new(), outgoing: Vec::new(), kill_file: None };
+        match self.host.effects.pop_front()? {
+            Effect::Committed(committed) => released.entries = committed.entries,
+            Effect::Sent(link, outgoing) => released.outgoing.push((link, outgoing)),
+            Effect::JournalFailed(_) | Effect::Answered(..) => {}
+        }
+        Some(released)
     }
 
     fn note_sync(&mut self, home: &Home) {

@@ -6,6 +6,7 @@ pub mod guard;
 pub mod mcp;
 mod openapi;
 mod rest;
+mod status;
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};

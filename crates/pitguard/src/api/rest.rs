@@ -8,12 +8,13 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use pitguard_core::request::Operation;
+use pitguard_core::runtime::Answer;
 use pitguard_model::refusal::ReasonCode;
 use serde_json::{Value, json};
 
 use super::Problem;
 use super::guard::read_body;
-use crate::daemon::{AgentHandle, Answer, Arguments, Session};
+use crate::daemon::{AgentHandle, Arguments, Session};
 
 type Pairs = Vec<(String, String)>;
 
@@ -38,14 +39,14 @@ async fn with_body(
     operation: Operation,
     session: Session,
     request: Request,
-) -> Result<Answer, Problem> {
+) -> Result<Response, Problem> {
     // An argument in the address, such as `?dry_run=true`, must not be silently ignored.
     if request.uri().query().is_some_and(|query| !query.is_empty()) {
         let refusal = ReasonCode::InvalidRequest.because("put every argument in the JSON body");
-        return Ok(session.call(operation, Arguments::Refused(refusal)).await?);
+        return Ok(respond(&session.call(operation, Arguments::Refused(refusal)).await?));
     }
     match read_body(request.into_body()).await {
-        Ok(body) => Ok(session.call(operation, Arguments::Json(&body)).await?),
+        Ok(body) => Ok(respond(&session.call(operation, Arguments::Json(&body)).await?)),
         Err(problem) => {
             let refusal = ReasonCode::InvalidRequest.because(problem.to_string());
             session.call(operation, Arguments::Refused(refusal)).await?;
@@ -59,12 +60,12 @@ async fn with_pairs(
     session: Session,
     path: Result<Path<Pairs>, PathRejection>,
     Query(query): Query<Pairs>,
-) -> Result<Answer, Problem> {
+) -> Result<Response, Problem> {
     let arguments = match path {
         Ok(Path(path)) => Arguments::Pairs([path, query].concat()),
         Err(_) => Arguments::Refused(ReasonCode::InvalidRequest.because("the path must be UTF-8")),
     };
-    Ok(session.call(operation, arguments).await?)
+    Ok(respond(&session.call(operation, arguments).await?))
 }
 
 /// Whoever calls this wants trading stopped, so no fault in the body stands in the way.
@@ -75,21 +76,18 @@ async fn kill(session: Session, body: Body) -> Result<Json<Value>, Problem> {
     Ok(Json(json!({"status": "DONE", "kill_engaged": true})))
 }
 
-impl IntoResponse for Answer {
-    fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.http_status()).unwrap_or(StatusCode::FORBIDDEN);
-        let mut json = Vec::with_capacity(512);
-        if serde_json::to_writer(&mut json, &self).is_err() {
-            return StatusCode::INTERNAL_SERVER_ERROR.into_response();
-        }
-        let mut response = (status, Body::from(json)).into_response();
-        let headers = response.headers_mut();
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        if let Self::Outcome(outcome) = &self
-            && let Some(seconds) = outcome.retry_after_s
-        {
-            headers.insert(header::RETRY_AFTER, seconds.into());
-        }
-        response
+fn respond(answer: &Answer) -> Response {
+    let mut json = Vec::with_capacity(512);
+    if serde_json::to_writer(&mut json, answer).is_err() {
+        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     }
+    let mut response = (super::status::of_answer(answer), Body::from(json)).into_response();
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    if let Answer::Outcome(outcome) = answer
+        && let Some(seconds) = outcome.retry_after_s
+    {
+        headers.insert(header::RETRY_AFTER, seconds.into());
+    }
+    response
 }

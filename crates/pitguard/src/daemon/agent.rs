@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use pitguard_core::access::{Caller, Keyring};
 use pitguard_core::request::{Call, Operation};
+use pitguard_core::runtime::{Answer, Committed};
 use pitguard_core::state::Kill;
 use pitguard_model::refusal::Refusal;
 use tokio::sync::{broadcast, watch};
 
-use super::owner::{Committed, Feed, Owner};
+use super::owner::{Feed, Owner};
 use super::queue::{Queue, Stopped};
 use super::secrets::Secrets;
-use super::waiting::Answer;
 
 /// The API's hold on the daemon. It is good for nothing but signing in.
 #[derive(Clone)]
@@ -98,11 +98,11 @@ impl Session {
             Arguments::Refused(refusal) => Call::refused(operation, refusal),
         };
         let caller = self.caller.clone();
-        let answer = self.shared.queue.follow(move |owner, now| {
+        let answer = self.shared.queue.call(move |owner, now, client| {
             // A body can take any time to arrive, and its token may have been revoked meanwhile.
-            owner.engine().state().knows(&caller).then_some(())?;
-            owner.look_at_kill_file(now);
-            Some(owner.engine().call(now, &caller, call))
+            if owner.engine().state().knows(&caller) {
+                owner.runtime.call(now, &mut owner.host, &caller, call, client);
+            }
         });
         answer.await?.ok_or(Unanswered::BadToken)
     }

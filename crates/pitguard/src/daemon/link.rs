@@ -75,7 +75,7 @@ impl Shared {
                 let _ = self
                     .queue
                     .tell(move |owner, now| {
-                        owner.links.remove(&link);
+                        owner.host.links.remove(&link);
                         owner.engine().link_closed(now, link);
                     })
                     .await;
@@ -115,7 +115,7 @@ impl Shared {
     async fn relay(&self, socket: &mut WebSocket, link: LinkId, hello: Hello) -> Option<u16> {
         let (sender, mut outgoing) = mpsc::channel(MAX_UNSENT_FRAMES);
         let opened = self.queue.tell(move |owner, now| {
-            owner.links.insert(link, sender);
+            owner.host.links.insert(link, sender);
             owner.engine().link_opened(now, link, &hello, Origin::Outside);
         });
         opened.await.ok()?;

@@ -3,6 +3,7 @@
 mod agent;
 mod clock;
 mod drained;
+mod host;
 pub mod link;
 pub mod listen;
 mod log;
@@ -14,7 +15,6 @@ mod queue;
 mod secrets;
 mod simulated;
 mod stored;
-mod waiting;
 mod watch;
 
 use std::net::SocketAddr;
@@ -27,9 +27,8 @@ use tokio::task::JoinSet;
 
 pub use agent::{AgentHandle, Arguments, Session, Unanswered};
 pub use link::BridgeHandle;
-pub use owner::{Committed, Feed};
+pub use owner::Feed;
 pub use queue::Stopped;
-pub use waiting::Answer;
 pub use watch::{AlertHandle, ConsoleHandle};
 
 use crate::api::guard::Hosts;
@@ -73,7 +72,7 @@ async fn serve(home: &Home, listening: impl FnOnce(SocketAddr, &Config)) -> Resu
 
     let now = owner.clock.now();
     let simulated = Simulated::start(home.simulator_file(), owner.engine().config(), now)?;
-    owner.simulated = Some(simulated);
+    owner.host.simulated = Some(simulated);
     owner.settle();
     owner.copies.refresh(owner.runtime.engine());
     if let Err(error) = write_atomically(&home.address_file(), serde_json::to_vec(&address)?) {
@@ -100,7 +99,7 @@ async fn serve(home: &Home, listening: impl FnOnce(SocketAddr, &Config)) -> Resu
 
 /// Binds every listener. Nothing is accepted until this task next waits.
 async fn open_doors(owner: &Owner, queue: &Queue, tasks: &mut JoinSet<()>) -> Result<Address> {
-    let home = &owner.home;
+    let home = &owner.host.home;
     let config = &owner.runtime.engine().config().daemon;
     let listener = listen_on(config.bind, "bind").await?;
     let bind = listener.local_addr()?;

@@ -2,11 +2,12 @@
 //! what its handle offers.
 
 use pitguard_core::engine::Reply;
+use pitguard_core::runtime::Answer;
 use pitguard_model::value::Now;
 use tokio::sync::{mpsc, oneshot};
 
+use super::host::Client;
 use super::owner::Owner;
-use super::waiting::Answer;
 
 /// More than there can be connections, each of which has one request in hand. The owner empties
 /// the queue in every turn, so no request, getting out included, waits behind more than one sync.
@@ -44,24 +45,31 @@ impl Queue {
         let (sender, receiver) = oneshot::channel();
         self.tell(|owner, now| {
             let result = job(owner, now);
-            owner.waiting.after_commit(|| drop(sender.send(result)));
+            owner.after_commit.push(Box::new(|| drop(sender.send(result))));
         })
         .await?;
         receiver.await.map_err(|_| Stopped)
     }
 
-    /// Follows the engine's reply to its end. The answer is `None` if the job gave no reply.
+    /// Follows the engine's reply to its end.
     pub(super) async fn follow(
         &self,
-        job: impl FnOnce(&mut Owner, Now) -> Option<Reply> + Send + 'static,
+        job: impl FnOnce(&mut Owner, Now) -> Reply + Send + 'static,
+    ) -> Result<Answer, Stopped> {
+        let answer = self.call(|owner, now, client| {
+            let reply = job(owner, now);
+            owner.runtime.follow(now, reply, client);
+        });
+        answer.await?.ok_or(Stopped)
+    }
+
+    /// Waits for the answer to the client that `job` is given. It is `None` if the job drops that.
+    pub(super) async fn call(
+        &self,
+        job: impl FnOnce(&mut Owner, Now, Client) + Send + 'static,
     ) -> Result<Option<Answer>, Stopped> {
-        let (sender, receiver) = oneshot::channel();
-        self.tell(|owner, now| {
-            if let Some(reply) = job(owner, now) {
-                owner.waiting.add(now, reply, sender);
-            }
-        })
-        .await?;
+        let (client, receiver) = oneshot::channel();
+        self.tell(|owner, now| job(owner, now, client)).await?;
         match receiver.await {
             Err(_) if self.0.is_closed() => Err(Stopped),
             answer => Ok(answer.ok()),

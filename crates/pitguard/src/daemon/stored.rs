@@ -54,7 +54,7 @@ pub(super) fn open(home: &Home, _: &Lock, stand_in: StandIn) -> Result<Owner> {
     let runtime = Runtime::open(journal(home), clock.now(), opening)?;
     let mut owner = Owner::new(home.clone(), clock, runtime);
     let now = owner.clock.now();
-    owner.search_for_kill_file(now);
+    owner.search_kill_file(now);
     Ok(owner)
 }
 

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use pitguard_core::engine::Reply;
 use pitguard_core::outcome::Outcome;
+use pitguard_core::runtime::{Answer, Committed};
 use pitguard_core::view::Overview;
 use pitguard_model::value::{Millis, Name};
 use pitguard_risk::config::Webhook;
 use tokio::sync::{broadcast, watch};
 
-use super::owner::{Committed, Feed, Owner};
+use super::owner::{Feed, Owner};
 use super::queue::{Queue, Stopped};
-use super::waiting::Answer;
 use crate::home::Home;
 
 /// How long the operator waits for the broker before being told where things stand.
@@ -22,7 +22,7 @@ const MAX_REASON_CHARS: usize = 500;
 impl Queue {
     pub(super) async fn overview(&self) -> Result<Overview, Stopped> {
         self.ask(|owner, now| {
-            owner.look_at_kill_file(now);
+            owner.read_kill_file(now);
             owner.engine().overview(now)
         })
         .await
@@ -48,11 +48,11 @@ impl Queue {
         account: Name,
     ) -> Result<Outcome, Stopped> {
         let answer = self.follow(move |owner, now| {
-            Some(Reply::Receipt(owner.engine().flatten(now, by, &account), OPERATOR_WAIT))
+            Reply::Receipt(owner.engine().flatten(now, by, &account), OPERATOR_WAIT)
         });
         match answer.await? {
-            Some(Answer::Outcome(outcome)) => Ok(*outcome),
-            _ => Err(Stopped),
+            Answer::Outcome(outcome) => Ok(*outcome),
+            Answer::View(_) => Err(Stopped),
         }
     }
 }
@@ -66,7 +66,7 @@ pub struct ConsoleHandle {
 
 impl ConsoleHandle {
     pub(super) fn new(queue: Queue, owner: &Owner) -> Self {
-        Self { queue, home: owner.home.clone() }
+        Self { queue, home: owner.host.home.clone() }
     }
 
     /// Everything that the console shows.

@@ -16,8 +16,8 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::{Value, json};
 
 use super::{Backend, Context, Lifted, Server, lift_arguments};
-use crate::api::Problem;
 use crate::api::guard::read_body;
+use crate::api::{Problem, status};
 use crate::daemon::{AgentHandle, Arguments, Session};
 
 pub(in crate::api) fn route() -> MethodRouter<AgentHandle> {
@@ -54,6 +54,6 @@ impl Backend for InDaemon {
         let answer = session.call(operation, Arguments::Json(arguments)).await;
         let answer = answer.map_err(|why| refusal(why.into()))?;
         let json = serde_json::to_string(&answer).unwrap_or_default();
-        if answer.http_status() < 300 { Ok(json) } else { Err(json) }
+        if status::of_answer(&answer).is_success() { Ok(json) } else { Err(json) }
     }
 }

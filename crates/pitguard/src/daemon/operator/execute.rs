@@ -129,7 +129,7 @@ impl Operator {
         change: impl FnOnce(&mut Simulator, Now) -> Result<T, SimError> + Send + 'static,
     ) -> Response {
         let changed = self.queue.ask(|owner, now| {
-            let simulated = owner.simulated.as_mut().ok_or(Declined::NotRunning)?;
+            let simulated = owner.host.simulated.as_mut().ok_or(Declined::NotRunning)?;
             let result = change(&mut simulated.simulator, now).map_err(Declined::from_error)?;
             owner.settle();
             json(&result)
@@ -155,7 +155,7 @@ impl Operator {
         match operated {
             Operated::Done => json(&()),
             Operated::Order(receipt) => {
-                json(&self.queue.follow(|_, _| Some(Reply::Receipt(receipt, OPERATOR_WAIT))).await?)
+                json(&self.queue.follow(|_, _| Reply::Receipt(receipt, OPERATOR_WAIT)).await?)
             }
         }
     }
@@ -200,7 +200,7 @@ impl Operator {
 pub(super) fn question(command: &Command) -> Option<fn(&mut Owner, Now) -> Response> {
     Some(match command {
         Command::Overview => |owner, now| {
-            owner.look_at_kill_file(now);
+            owner.read_kill_file(now);
             json(&owner.engine().overview(now))
         },
         Command::Agents => |owner, _| json(&owner.engine().state().agents().collect::<Vec<_>>()),
@@ -223,12 +223,12 @@ fn operate(
     };
     let unkill = matches!(request, OperatorRequest::Unkill);
     let configured = matches!(request, OperatorRequest::ApplyConfig(_));
-    owner.search_for_kill_file(now);
+    owner.search_kill_file(now);
     owner.commit(now);
     lapse.check(owner).map_err(|why| OperatorError::Refused(why.to_owned()))?;
     let operated = owner.engine().operate(now, request, attempt)?;
     owner.commit(now);
-    if let Some(simulated) = &mut owner.simulated {
+    if let Some(simulated) = &mut owner.host.simulated {
         if configured {
             simulated
                 .simulator
@@ -241,7 +241,7 @@ fn operate(
                 .map_err(|why| OperatorError::Refused(why.to_string()))?;
         }
     }
-    owner.search_for_kill_file(now);
+    owner.search_kill_file(now);
     owner.settle();
     owner.copies.refresh(owner.runtime.engine());
     match owner.engine().state().kill() {

@@ -60,5 +60,5 @@ pub(super) fn overlook_the_start(command: &mut Command, owner: &Owner) {
 fn was_killed_after(owner: &Owner, given: Timestamp) -> bool {
     // A time in the future is left from before the clock was set back.
     let since = |kill: Timestamp| given < kill && kill <= Timestamp::now();
-    owner.home.kill_file_times().chain(owner.last_kill).any(since)
+    owner.host.home.kill_file_times().chain(owner.last_kill).any(since)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use pitguard_core::engine::OperatorRequest;
 use pitguard_core::outcome::{Outcome, Status};
 use pitguard_core::request::{Call, Operation};
+use pitguard_core::runtime::Answer;
 use pitguard_core::view::{AccountOverview, QuoteView, View};
 use pitguard_model::contracts::AssetClass;
 use pitguard_model::value::{Instrument, Name, Now, Percent, Price, Qty};
@@ -13,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Declined;
-use crate::daemon::Answer;
 use crate::daemon::owner::Owner;
 use crate::daemon::queue::Queue;
 
@@ -89,7 +89,7 @@ fn begin(
     account: &str,
     instrument: Option<&str>,
 ) -> Step<(LinkReport, Qty)> {
-    owner.search_for_kill_file(now);
+    owner.search_kill_file(now);
     let unknown = || format!("there is no account {account}; see `pitguard status`");
     let config = owner.engine().config().account(account).ok_or_else(unknown)?.clone();
     let name = &config.name;
@@ -256,10 +256,10 @@ impl Script<'_> {
         fields["account"] = json!(self.report.account);
         let call = Call::from_json(operation, fields.to_string().as_bytes());
         let answer = self.queue.follow(|owner, now| {
-            owner.look_at_kill_file(now);
-            Some(owner.engine().probe(now, call))
+            owner.read_kill_file(now);
+            owner.engine().probe(now, call)
         });
-        answer.await.ok().flatten().ok_or_else(|| "the daemon is shutting down".into())
+        answer.await.map_err(|stopped| stopped.to_string())
     }
 
     /// Tries until it works or the step's time is over.

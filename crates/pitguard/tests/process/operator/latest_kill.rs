@@ -103,7 +103,8 @@ fn with_the_daemon_down_unkill_accepts_a_clock_that_went_back() {
         passphrase_copy: None,
     };
     let journal = pitguard_journal::Directory::new(home.path("audit"));
-    pitguard_core::runtime::Runtime::open(journal, now, opening).unwrap().close(now).unwrap();
+    let runtime = pitguard_core::runtime::Runtime::open(journal, now, opening).unwrap();
+    runtime.close(now, &mut pitguard_core::runtime::MemoryHost::<()>::default()).unwrap();
 
     home.run("unkill").ok();
     assert_eq!(home.records("day_rewound").len(), 1);
