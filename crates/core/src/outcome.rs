@@ -172,19 +172,6 @@ impl Outcome {
             _ => self,
         }
     }
-
-    /// The HTTP status that goes with it. Over MCP, any but 2xx is an error result.
-    pub fn http_status(&self) -> u16 {
-        match self.status {
-            Status::Held => 202,
-            Status::Failed => 503,
-            Status::Rejected => 403,
-            Status::Blocked | Status::Dropped => {
-                self.reason_code.map_or(403, ReasonCode::http_status)
-            }
-            _ => 200,
-        }
-    }
 }
 
 /// The answer to `check_order`.

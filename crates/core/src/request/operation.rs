@@ -1,4 +1,4 @@
-//! The one table of operations, from which come the parser, the MCP tools and the REST routes.
+//! The one table of operations, from which come the parser and the MCP tools.
 
 use std::fmt;
 
@@ -24,8 +24,6 @@ const SETTLES: Hints = Hints { idempotent: true, ..TRADES };
 
 struct Row {
     name: &'static str,
-    method: &'static str,
-    path: &'static str,
     hints: Hints,
     fields: &'static [Field],
     description: &'static str,
@@ -33,7 +31,7 @@ struct Row {
 
 macro_rules! operations {
     ($(
-        $operation:ident $name:literal $method:ident $path:literal $hints:ident
+        $operation:ident $name:literal $hints:ident
         $fields:expr, $description:literal;
     )*) => {
         /// Something that an agent can ask.
@@ -50,8 +48,6 @@ macro_rules! operations {
                 match self {
                     $(Self::$operation => &Row {
                         name: $name,
-                        method: stringify!($method),
-                        path: $path,
                         hints: $hints,
                         fields: $fields,
                         description: $description,
@@ -79,69 +75,69 @@ const ORDER: &[Field] = &[
 ];
 
 operations! {
-    GetAccounts "get_accounts" GET "/v1/accounts" READS &[],
+    GetAccounts "get_accounts" READS &[],
     "Start here. Lists the accounts that you may use, whether each is ready for orders, and the \
      exact names of the instruments that it may trade. Also gives the present time.";
 
-    GetAccountState "get_account_state" GET "/v1/accounts/{account}" READS &[ACCOUNT],
+    GetAccountState "get_account_state" READS &[ACCOUNT],
     "Gives the trading day's profit or loss, cash and equity, in the account's currency. A null \
      figure is unknown, not zero. While `stale` is true, new orders are refused.";
 
-    GetPositions "get_positions" GET "/v1/accounts/{account}/positions" READS &[ACCOUNT],
+    GetPositions "get_positions" READS &[ACCOUNT],
     "Lists the open positions with their average price and mark. `qty` is negative when short.";
 
-    GetOrders "get_orders" GET "/v1/accounts/{account}/orders" READS &[ACCOUNT, ONE_ORDER, LIMIT],
+    GetOrders "get_orders" READS &[ACCOUNT, ONE_ORDER, LIMIT],
     "Lists the live orders, then the day's latest. Use it to follow an order that is HELD, \
      SUBMITTED, WORKING or TIMED_OUT, instead of placing that order again.";
 
-    GetGuardrailStatus "get_guardrail_status" GET "/v1/accounts/{account}/guardrails" READS
+    GetGuardrailStatus "get_guardrail_status" READS
     &[ACCOUNT],
     "Lists the operator's limits in the order in which they are checked, with the room left under \
      each and whether it blocks now. Read it before sizing a trade. No tool changes a limit.";
 
-    GetQuote "get_quote" GET "/v1/quote" READS &[ACCOUNT, INSTRUMENT],
+    GetQuote "get_quote" READS &[ACCOUNT, INSTRUMENT],
     "Gives the bid, ask and last price with their age. Every price that you send must be a \
      multiple of `tick_size`; one contract gains `point_value` when the price rises by 1.";
 
-    PlaceOrder "place_order" POST "/v1/orders" TRADES ORDER,
+    PlaceOrder "place_order" TRADES ORDER,
     "Places one order, if every guardrail allows it. Read `status`: FILLED and WORKING reached \
      the broker; HELD waits for a person; SUBMITTED and TIMED_OUT may still fill, so never place \
      them again. BLOCKED sent nothing, and `detail` says what would pass: retry unchanged only \
      after `retry_after_s`. To get out of a position use reduce_position or close_position, which \
      no limit blocks.";
 
-    CheckOrder "check_order" POST "/v1/orders/check" READS ORDER,
+    CheckOrder "check_order" READS ORDER,
     "Says what place_order would do with the same arguments: ALLOWED, HELD or BLOCKED, with every \
      violation and the largest quantity that would pass. It sends nothing and uses up no limit.";
 
-    CancelOrder "cancel_order" POST "/v1/orders/cancel" SETTLES
+    CancelOrder "cancel_order" SETTLES
     &[ACCOUNT, ORDER_ID, KEY, REASON, WAIT],
     "Cancels a working order, even under a halt or the kill switch. What has filled stays filled. \
      A stop or target that protects an open position cannot be cancelled; move it with set_exits.";
 
-    SetExits "set_exits" POST "/v1/positions/exits" SETTLES
+    SetExits "set_exits" SETTLES
     &[ACCOUNT, HELD, NEW_STOP, NEW_TARGET, KEY, REASON, WAIT],
     "Moves the stop, the target or both for a whole position, and covers any part that has none. \
      Give at least one price; the other stays as it is. Tightening a stop always works. Loosening \
      one must pass the risk limits.";
 
-    ReducePosition "reduce_position" POST "/v1/positions/reduce" TRADES
+    ReducePosition "reduce_position" TRADES
     &[ACCOUNT, HELD, REDUCE_BY, KEY, REASON, WAIT],
     "Takes `qty` off a long or short position at market, and trims its stop and target to match. \
      It works under a halt or the kill switch, and never opens or reverses a position.";
 
-    ClosePosition "close_position" POST "/v1/positions/close" SETTLES
+    ClosePosition "close_position" SETTLES
     &[ACCOUNT, HELD, KEY, REASON, WAIT],
     "Cancels one instrument's orders and closes its whole position at market, even under a halt \
      or the kill switch. It takes no size; use reduce_position for a part. DONE means flat; after \
      SENT, call it again to keep waiting.";
 
-    FlattenAccount "flatten_account" POST "/v1/flatten" SETTLES &[ACCOUNT, KEY, REASON, WAIT],
+    FlattenAccount "flatten_account" SETTLES &[ACCOUNT, KEY, REASON, WAIT],
     "Cancels every order and closes every position in the account at market, manual ones too, \
      even under a halt or the kill switch. DONE means flat; after SENT, call it again to keep \
      waiting.";
 
-    SubmitActions "submit_actions" POST "/v1/actions" TRADES
+    SubmitActions "submit_actions" TRADES
     &[ACCOUNT, ACTIONS, REPLY, DRY_RUN, KEY, REASONING, WAIT],
     "Runs a list of buy, sell and hold decisions in order, at market. Give either `actions` or \
      `reply`. Each element is judged alone: a bad one is DROPPED and the rest still run, so read \
@@ -162,16 +158,6 @@ impl Operation {
     /// What it does, for a model to act on.
     pub fn description(self) -> &'static str {
         self.row().description
-    }
-
-    /// `GET`, whose arguments are in the path and the query, or `POST`, whose are a JSON body.
-    pub fn method(self) -> &'static str {
-        self.row().method
-    }
-
-    /// Its REST path, in which `{account}` stands for that argument.
-    pub fn path(self) -> &'static str {
-        self.row().path
     }
 
     /// What it does to the world.

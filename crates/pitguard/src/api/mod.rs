@@ -6,7 +6,8 @@ pub mod guard;
 pub mod mcp;
 mod openapi;
 mod rest;
-mod status;
+mod route;
+pub(crate) mod status;
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};

@@ -1,8 +1,11 @@
 //! The OpenAPI document, made from the table of operations.
 
+use axum::http::Method;
 use pitguard_core::request::Operation;
 use pitguard_model::refusal::ReasonCode;
 use serde_json::{Map, Value, json};
+
+use super::route::Route;
 
 pub(super) fn document() -> Value {
     let mut paths = json!({
@@ -28,7 +31,8 @@ pub(super) fn document() -> Value {
         }},
     });
     for &operation in Operation::ALL {
-        paths[operation.path()] = json!({operation.method().to_lowercase(): describe(operation)});
+        let Route { method, path } = Route::of(operation);
+        paths[path] = json!({method.as_str().to_lowercase(): describe(operation)});
     }
     json!({
         "openapi": "3.1.0",
@@ -47,8 +51,9 @@ pub(super) fn document() -> Value {
 }
 
 fn describe(operation: Operation) -> Value {
-    let success = match operation.method() {
-        "GET" => answer("The answer.", json!({"type": "object"})),
+    let Route { method, path } = Route::of(operation);
+    let success = match method {
+        Method::GET => answer("The answer.", json!({"type": "object"})),
         _ => answer("Where the request stands.", outcome_reference()),
     };
     let refusal = answer("A refusal; `reason_code` and `detail` say why.", outcome_reference());
@@ -57,9 +62,9 @@ fn describe(operation: Operation) -> Value {
         "description": operation.description(),
         "responses": {"200": success, "default": refusal},
     });
-    if operation.method() == "GET" {
+    if method == Method::GET {
         let parameters = operation.fields().iter().map(|field| {
-            let in_path = operation.path().contains(&format!("{{{}}}", field.name));
+            let in_path = path.contains(&format!("{{{}}}", field.name));
             json!({
                 "name": field.name,
                 "in": if in_path { "path" } else { "query" },

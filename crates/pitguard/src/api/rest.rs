@@ -3,7 +3,7 @@
 use axum::body::Body;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Query, Request};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::Problem;
 use super::guard::read_body;
+use super::route::{Route, tool_path};
 use crate::daemon::{AgentHandle, Arguments, Session};
 
 type Pairs = Vec<(String, String)>;
@@ -24,15 +25,11 @@ pub(super) fn routes() -> Router<AgentHandle> {
         let by_body = post(move |session, request| with_body(operation, session, request));
         let by_address =
             get(move |session, path, query| with_pairs(operation, session, path, query));
-        let usual = if operation.method() == "GET" { by_address } else { by_body.clone() };
-        router = router.route(operation.path(), usual).route(&tool_path(operation), by_body);
+        let Route { method, path } = Route::of(operation);
+        let usual = if method == Method::GET { by_address } else { by_body.clone() };
+        router = router.route(path, usual).route(&tool_path(operation), by_body);
     }
     router
-}
-
-/// Where any operation can be posted with its arguments as JSON, just as a tool call has them.
-pub(super) fn tool_path(operation: Operation) -> String {
-    format!("/v1/tools/{operation}")
 }
 
 async fn with_body(

@@ -125,5 +125,5 @@ async fn flatten(State(console): State<Console>, Path(account): Path<String>) ->
     let Ok(outcome) = console.daemon.flatten(account.into()).await else {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     };
-    (StatusCode::from_u16(outcome.http_status()).unwrap_or_default(), Json(outcome)).into_response()
+    (crate::api::status::of_outcome(&outcome), Json(outcome)).into_response()
 }

@@ -241,7 +241,7 @@ impl World {
     pub(super) fn outcome(&self, receipt: &Receipt) -> Value {
         let outcome = self.engine.outcome(receipt);
         let mut json = json!(outcome);
-        (json["http"], json["settled"]) = (outcome.http_status().into(), outcome.settled.into());
+        json["settled"] = outcome.settled.into();
         json
     }
 }

@@ -233,6 +233,5 @@ fn every_schema_is_flat_and_says_what_the_parser_requires() {
         }
         let expected = if schema["required"].is_null() { "OK" } else { "MISSING_FIELD" };
         assert_eq!(code(&read(operation, "{}")), expected);
-        assert!(operation.method() == "POST" || operation.hints().read_only);
     }
 }

@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::net::TcpStream;
 
 use super::{Backend, Lifted};
-use crate::api::rest::tool_path;
+use crate::api::route::tool_path;
 use crate::home::Home;
 
 /// Longer than any `wait_ms`.
