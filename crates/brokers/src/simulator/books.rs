@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use jiff::Timestamp;
-use pitguard_model::link::{Amendment, BrokerStatus, ExecutionReport, OrderReport};
+use pitguard_model::link::{Activity, Amendment, BrokerStatus, ExecutionReport, OrderReport};
 use pitguard_model::value::{Instrument, Money, Name, OrderId, Price, Qty, Side, Spec, Terms, Tif};
 use serde::{Deserialize, Serialize};
 
@@ -113,6 +113,7 @@ pub struct Books {
     /// The working members of each OCO group. An empty group is spent.
     groups: BTreeMap<Name, BTreeSet<OrderId>>,
     executions: Vec<ExecutionReport>,
+    activities: Vec<Activity>,
 }
 
 impl Books {
@@ -141,6 +142,11 @@ impl Books {
         &self.executions
     }
 
+    /// The splits, renames and movements of cash that were reported at `since` or later.
+    pub(crate) fn activities_since(&self, since: Timestamp) -> impl Iterator<Item = &Activity> {
+        self.activities.iter().filter(move |activity| activity.time >= since)
+    }
+
     pub(crate) fn working_order(&self, id: &OrderId) -> Option<&Order> {
         self.working.get(id)
     }
@@ -158,6 +164,7 @@ impl Books {
         match posting {
             Posting::Order(order) => self.store_order(order),
             Posting::Execution(fill) => self.store_execution(fill),
+            Posting::Activity(activity) => self.activities.push(activity),
             Posting::Holding(instrument, holding) if holding.qty.is_zero() => {
                 self.holdings.remove(&instrument);
             }
@@ -181,6 +188,7 @@ impl Books {
             .chain(self.holdings.iter().map(|(name, held)| Posting::Holding(*name, *held)))
             .chain(self.orders_since(Timestamp::MIN).cloned().map(Posting::Order))
             .chain(self.executions.iter().cloned().map(Posting::Execution))
+            .chain(self.activities.iter().cloned().map(Posting::Activity))
     }
 
     fn store_order(&mut self, order: Order) {
@@ -208,6 +216,7 @@ impl Books {
     fn forget_before(&mut self, time: Timestamp) {
         self.executions.retain(|fill| fill.time >= time);
         self.executions.shrink_to_fit();
+        self.activities.retain(|activity| activity.time >= time);
         self.ended.retain(|_, order| order.ended >= Some(time));
         let remembered: BTreeSet<_> =
             self.ended.values().filter_map(|order| order.report.oco.as_ref()).collect();

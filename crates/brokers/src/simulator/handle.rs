@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::civil::Date;
 use pitguard_model::contracts::AssetClass;
 use pitguard_model::link::DaemonFrame;
 use pitguard_model::simulator::Settings;
 use pitguard_model::value::{Instrument, Millis, Money, Name, Now, Price, Spec, Terms};
 
+use crate::simulator::activity::{Activity, Notice};
 use crate::simulator::books::Books;
 use crate::simulator::broker::{Account, Broker, Shared};
+use crate::simulator::error::SimError;
 use crate::simulator::fault::Fault;
 use crate::simulator::market::{Arrival, Level};
 use crate::simulator::outbox::{Event, FIRST_LINK};
@@ -18,34 +19,6 @@ use crate::simulator::replay::Step;
 use crate::simulator::saved::{Change, Saved, Stored};
 
 const LONGEST_INTERVAL: Millis = Millis::seconds(1);
-
-/// Why the simulator cannot do what the operator asked.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum SimError {
-    /// The config has no simulated account.
-    #[error("no account is simulated; give one a `simulator` table in config.toml")]
-    NothingSimulated,
-    /// The account is unknown, or is served by a real bridge.
-    #[error("{given:.40?} is not a simulated account; those are: {known}")]
-    NotSimulated {
-        /// The name as given.
-        given: String,
-        /// The simulated accounts.
-        known: String,
-    },
-    /// No simulated account could trade it.
-    #[error("{0}")]
-    Instrument(String),
-    /// On the link, a price of zero means that there is none.
-    #[error("{0} cannot have a price of {1}; only a future can be below zero, and nothing at zero")]
-    Price(Instrument, Price),
-    /// A fault that is one event found nothing to act on.
-    #[error("{0} has nothing to act on; make a trade first")]
-    NothingToActOn(Fault),
-    /// A step of a replay cannot be played.
-    #[error("line {0}: {1}")]
-    AtLine(u64, Box<Self>),
-}
 
 /// The built-in broker, with one bridge for each simulated account.
 ///
@@ -192,9 +165,47 @@ impl Simulator {
         Ok(instrument)
     }
 
+    /// Splits or renames a stock, or moves an account's cash.
+    pub fn provoke(
+        &mut self,
+        now: Now,
+        activity: &Activity,
+        notice: Notice,
+    ) -> Result<(), SimError> {
+        match activity {
+            Activity::Split { stock, ratio, orders } => {
+                let (stock, last) = self.priced_stock(now, stock)?;
+                let last = ratio.of_price(last);
+                if !last.is_positive() {
+                    return Err(SimError::Price(stock, last));
+                }
+                self.for_all_accounts(now, |broker| broker.split(stock, *ratio, *orders, notice));
+                self.move_price(now, stock, last, Arrival::Jump);
+            }
+            Activity::Rename { stock, to } => {
+                let ((stock, last), to) = (self.priced_stock(now, stock)?, self.stock(now, to)?);
+                let holds_it = |account: &Account| account.books.holdings().contains_key(&to);
+                if to == stock || self.accounts.values().any(holds_it) {
+                    return Err(SimError::TickerTaken(to));
+                }
+                self.for_all_accounts(now, |broker| broker.rename(stock, to, notice));
+                self.move_price(now, to, last, Arrival::Jump);
+            }
+            Activity::Cash { amount, .. } if amount.is_zero() => return Err(SimError::ZeroAmount),
+            Activity::Cash { account, amount } => {
+                let mut broker = self.broker(now, account)?;
+                let name = broker.account.settings.name.clone();
+                broker
+                    .move_cash(*amount, notice)
+                    .map_err(|cash| SimError::Overdrawn(name, cash))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Starts `account` afresh, with its starting cash and no position, order or fault.
     pub fn reset(&mut self, now: Now, account: &str) -> Result<(), SimError> {
-        self.for_accounts(now, Some(account), |broker| broker.reset())
+        self.broker(now, account).map(|mut broker| broker.reset())
     }
 
     /// Starts `fault` on one account, or on all.
@@ -225,9 +236,14 @@ impl Simulator {
         accounts.flat_map(|(name, it)| it.faults.iter().map(|on| (name.clone(), *on))).collect()
     }
 
+    /// Whether a fault is keeping an order command on its way to the broker.
+    pub fn has_commands_in_flight(&self) -> bool {
+        self.accounts.values().any(Account::has_commands_in_flight)
+    }
+
     /// Places an order at the broker, behind the daemon's back.
     pub fn trade_by_hand(&mut self, now: Now, account: &str, terms: Terms) -> Result<(), SimError> {
-        self.for_accounts(now, Some(account), |broker| broker.trade_by_hand(terms))
+        self.broker(now, account).map(|mut broker| broker.trade_by_hand(terms))
     }
 
     /// The truth about `account`, whatever its bridge says.
@@ -257,36 +273,45 @@ impl Simulator {
         name: &str,
         price: Price,
     ) -> Result<(Instrument, Price), SimError> {
-        let mut error = SimError::NothingSimulated;
-        for class in [AssetClass::Futures, AssetClass::Equities] {
-            let mut accounts = self.accounts.values().map(|account| &account.settings);
-            let Some(account) = accounts.find(|it| it.asset_class == class) else { continue };
-            match self.read(class, name, account.calendar.local(now.wall).date()) {
-                Ok((stock @ Instrument { expiry: None, .. }, _)) if price < Price::ZERO => {
-                    return Err(SimError::Price(stock, price));
-                }
-                Ok((instrument, _)) if price.is_zero() => {
-                    return Err(SimError::Price(instrument, price));
-                }
-                Ok((instrument, spec)) => return Ok((instrument, spec.tick_size)),
-                Err(why) => error = SimError::Instrument(why),
-            }
+        let as_future = self.read(now, AssetClass::Futures, name);
+        let read = match as_future {
+            Some(Ok(_)) => as_future,
+            _ => self.read(now, AssetClass::Equities, name).or(as_future),
+        };
+        let (instrument, spec) = read.unwrap_or(Err(SimError::NothingSimulated))?;
+        if price.is_zero() || (price < Price::ZERO && instrument.expiry.is_none()) {
+            return Err(SimError::Price(instrument, price));
         }
-        Err(error)
+        Ok((instrument, spec.tick_size))
     }
 
+    fn stock(&self, now: Now, name: &str) -> Result<Instrument, SimError> {
+        let read = self.read(now, AssetClass::Equities, name).ok_or(SimError::NoStocks)?;
+        read.map(|(stock, _)| stock)
+    }
+
+    fn priced_stock(&self, now: Now, name: &str) -> Result<(Instrument, Price), SimError> {
+        let stock = self.stock(now, name)?;
+        let level = self.shared.prices.get(&stock).ok_or(SimError::NoPrice(stock))?;
+        Ok((stock, level.last))
+    }
+
+    /// Reads `name` as an account of `class` would, if there is one.
     fn read(
         &self,
+        now: Now,
         class: AssetClass,
         name: &str,
-        today: Date,
-    ) -> Result<(Instrument, Spec), String> {
+    ) -> Option<Result<(Instrument, Spec), SimError>> {
+        let mut accounts = self.accounts.values().map(|account| &account.settings);
+        let today = accounts.find(|it| it.asset_class == class)?.calendar.local(now.wall).date();
         let contracts = &self.shared.contracts;
         let front = || {
             let (bare, spec) = contracts.read_or_root(class, name, today).ok()?;
             Some((contracts.front(bare.root, today)?, spec))
         };
-        contracts.read(class, name, today).or_else(|refusal| front().ok_or(refusal.detail))
+        let read = contracts.read(class, name, today);
+        Some(read.or_else(|refusal| front().ok_or(SimError::Instrument(refusal.detail))))
     }
 
     fn for_all_accounts(&mut self, now: Now, mut act: impl FnMut(&mut Broker)) {
@@ -295,26 +320,29 @@ impl Simulator {
         }
     }
 
-    /// Acts on the account named, in any letter case, or on all when none is.
+    /// Acts on the account named, or on all when none is.
     fn for_accounts(
         &mut self,
         now: Now,
         name: Option<&str>,
         mut act: impl FnMut(&mut Broker),
     ) -> Result<(), SimError> {
-        if self.accounts.is_empty() {
-            return Err(SimError::NothingSimulated);
+        match name {
+            Some(name) => act(&mut self.broker(now, name)?),
+            None if self.accounts.is_empty() => return Err(SimError::NothingSimulated),
+            None => self.for_all_accounts(now, act),
         }
-        let Some(given) = name else {
-            self.for_all_accounts(now, act);
-            return Ok(());
-        };
-        let Some(account) = self.accounts.get_mut(given.trim().to_ascii_lowercase().as_str())
-        else {
+        Ok(())
+    }
+
+    /// The account that is named `given`, in any letter case.
+    fn broker(&mut self, now: Now, given: &str) -> Result<Broker<'_>, SimError> {
+        let name = given.trim().to_ascii_lowercase();
+        if !self.accounts.is_empty() && !self.accounts.contains_key(name.as_str()) {
             let known: Vec<_> = self.accounts.keys().map(Name::as_str).collect();
             return Err(SimError::NotSimulated { given: given.into(), known: known.join(", ") });
-        };
-        act(&mut Broker { account, shared: &mut self.shared, now });
-        Ok(())
+        }
+        let account = self.accounts.get_mut(name.as_str()).ok_or(SimError::NothingSimulated)?;
+        Ok(Broker { account, shared: &mut self.shared, now })
     }
 }

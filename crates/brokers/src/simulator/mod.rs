@@ -3,8 +3,10 @@
 //! A [`Simulator`] is a bridge and the broker behind it. It reads no clock and touches no file or
 //! socket, so the daemon runs it in process and tests run it in virtual time.
 
+mod activity;
 mod books;
 mod broker;
+mod error;
 mod fault;
 mod handle;
 mod market;
@@ -12,8 +14,10 @@ mod outbox;
 pub mod replay;
 mod saved;
 
+pub use activity::{Activity, BadRatio, Notice, Ratio, RestingOrders};
 pub use books::{Books, Holding, Order};
+pub use error::SimError;
 pub use fault::{Fault, UnknownFault};
-pub use handle::{SimError, Simulator};
+pub use handle::Simulator;
 pub use outbox::Event;
 pub use saved::{Change, NewerFormat, Posting, Saved, Stored};

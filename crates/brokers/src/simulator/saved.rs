@@ -7,14 +7,15 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use pitguard_model::link::ExecutionReport;
+use pitguard_model::link::{Activity, ExecutionReport};
 use pitguard_model::value::{Instrument, Money, Name, Price};
 use serde::{Deserialize, Serialize};
 
 use crate::simulator::books::{Books, Holding, Order};
 use crate::simulator::market::Level;
 
-const FORMAT: u32 = 1;
+/// Format 1 is the same, without activities and without the fields of an order that profiles need.
+const FORMAT: u32 = 2;
 
 /// Changes that stand or fall together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +61,8 @@ pub enum Posting {
     Order(Order),
     /// A fill was made, corrected or taken back.
     Execution(ExecutionReport),
+    /// A split, a rename or a movement of cash was reported. Its effects are postings of their own.
+    Activity(Activity),
     /// What is now held of an instrument.
     Holding(Instrument, Holding),
     /// The balance now, with every purchase paid for in full.
@@ -77,7 +80,9 @@ pub enum Posting {
 
 /// State saved by a later version of pitguard.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the simulator's state has format {0}, and this version of pitguard reads format {FORMAT}")]
+#[error(
+    "the simulator's state has format {0}, and this version of pitguard reads up to format {FORMAT}"
+)]
 pub struct NewerFormat(u32);
 
 /// The state that a simulator starts from. The default is that of a new home.

@@ -89,6 +89,7 @@ impl Harness {
             BridgeFrame::Execution { execution: fill, .. } => {
                 Some(format!("{:?} {} {} at {}", fill.operation, fill.side, fill.qty, fill.price))
             }
+            BridgeFrame::Activity { activity, .. } => Some(format!("{:?}", activity.kind)),
             BridgeFrame::Error { .. } => Some("error".into()),
             BridgeFrame::Snapshot(all) => {
                 Some(format!("{} orders, {} fills", all.orders.len(), all.executions.len()))

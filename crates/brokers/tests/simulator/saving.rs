@@ -1,4 +1,4 @@
-use pitguard_brokers::simulator::{Fault, Saved, Stored};
+use pitguard_brokers::simulator::{Activity, Fault, Notice, Saved, Stored};
 use serde_json::json;
 
 use crate::harness::{FUTURES, Harness, MES, n};
@@ -19,6 +19,8 @@ fn appended_changes_and_a_compaction_restore_the_same_account() {
     harness.bracket("BUY 2");
     let mut lines = vec![line(harness.sim.take_unsaved())];
     harness.fault(Fault::AmendFill);
+    let deposit = Activity::Cash { account: "sim".into(), amount: n("100") };
+    harness.sim.provoke(harness.now, &deposit, Notice::Reported).unwrap();
     harness.order("rests", "BUY 1 STOP_LIMIT 4999 4995");
     lines.push(line(harness.sim.take_unsaved()));
     assert_eq!(harness.sim.take_unsaved(), None);
@@ -32,9 +34,19 @@ fn appended_changes_and_a_compaction_restore_the_same_account() {
 }
 
 #[test]
+fn format_1_opens_with_its_cash_position_and_working_bracket() {
+    let lines = Vec::from_iter(include_str!("format-1.jsonl").lines().map(String::from));
+    let mut harness = Harness::restored(FUTURES, stored(&lines), 2);
+    assert_eq!((harness.position(), harness.sim.equity("sim")), (n("1"), Some(n("49999.5"))));
+    let received = harness.price(MES, "4995");
+    assert_eq!(received[1..], ["Add BUY 1 at 4995", "Working SELL 1 STOP 4985"]);
+    assert_eq!(harness.price(MES, "4990")[2], "Cancelled SELL 1 LIMIT 5010");
+}
+
+#[test]
 fn a_later_format_is_refused() {
-    let saved = serde_json::from_str(r#"{"format":2,"changes":[]}"#).unwrap();
-    assert!(Stored::default().add(saved).unwrap_err().to_string().contains("format 2"));
+    let saved = serde_json::from_str(r#"{"format":3,"changes":[]}"#).unwrap();
+    assert!(Stored::default().add(saved).unwrap_err().to_string().contains("format 3"));
 }
 
 #[test]

@@ -5,11 +5,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use clap::Subcommand;
+use clap::{Args, Subcommand, ValueEnum};
 use indicatif::ProgressBar;
-use pitguard_brokers::simulator::Fault;
 use pitguard_brokers::simulator::replay::{self, MAX_FILE_BYTES, Step};
-use pitguard_model::value::{Instrument, Name, Price};
+use pitguard_brokers::simulator::{Activity, Fault, Notice, Ratio, RestingOrders};
+use pitguard_model::value::{Instrument, Money, Name, Price};
 use serde_json::json;
 
 use super::ask::ask;
@@ -54,11 +54,66 @@ pub(super) enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Split a stock in every simulated account
+    Split {
+        /// Its ticker
+        stock: String,
+        /// New shares for old, such as 2:1, or 1:10 for a reverse split
+        ratio: Ratio,
+        /// What the broker does with the stock's working orders
+        #[arg(long, value_enum, default_value_t = Orders::Adjust)]
+        orders: Orders,
+        #[command(flatten)]
+        reporting: Reporting,
+    },
+    /// Give a stock a new ticker in every simulated account
+    Rename {
+        /// Its ticker
+        stock: String,
+        /// Its new ticker
+        new_ticker: String,
+        #[command(flatten)]
+        reporting: Reporting,
+    },
+    /// Pay money into a simulated account, or out of it
+    Cash {
+        /// The account's name in config.toml
+        account: String,
+        /// A deposit, or with a minus a withdrawal
+        #[arg(allow_negative_numbers = true)]
+        amount: Money,
+        #[command(flatten)]
+        reporting: Reporting,
+    },
     /// Start a simulated account afresh
     Reset {
         /// The account's name in config.toml
         account: Name,
     },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Orders {
+    /// Restate their sizes and prices
+    Adjust,
+    /// Cancel them
+    Cancel,
+    /// Leave them as they are
+    Keep,
+}
+
+#[derive(Args)]
+pub(super) struct Reporting {
+    /// Let the broker say nothing of it, so that the account just changes
+    #[arg(long)]
+    silent: bool,
+}
+
+impl Reporting {
+    fn provoke(self, home: &Home, activity: Activity) -> Result {
+        let notice = if self.silent { Notice::Silent } else { Notice::Reported };
+        ask(home, SimActivity(activity, notice))
+    }
 }
 
 impl Command {
@@ -83,6 +138,25 @@ impl Command {
                 }
             }
             Self::Fault { name: None, format, .. } => list_faults(home, format)?,
+            Self::Split { stock, ratio, orders, reporting } => {
+                let orders = match orders {
+                    Orders::Adjust => RestingOrders::Adjust,
+                    Orders::Cancel => RestingOrders::Cancel,
+                    Orders::Keep => RestingOrders::Keep,
+                };
+                reporting.provoke(home, Activity::Split { stock: stock.clone(), ratio, orders })?;
+                say!("{stock} has split {ratio}.");
+            }
+            Self::Rename { stock, new_ticker, reporting } => {
+                let rename = Activity::Rename { stock: stock.clone(), to: new_ticker.clone() };
+                reporting.provoke(home, rename)?;
+                say!("{stock} now trades as {new_ticker}.");
+            }
+            Self::Cash { account, amount, reporting } => {
+                reporting.provoke(home, Activity::Cash { account: account.clone(), amount })?;
+                let way = if amount.is_positive() { "into" } else { "out of" };
+                say!("Paid {} {way} {account}.", amount.abs());
+            }
             Self::Reset { account } => {
                 ask::<()>(home, SimReset(account.clone()))?;
                 say!("{account} starts afresh.");

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use pitguard_model::link::{
-    AccountState, BridgeFrame, BrokerStatus, ExecutionReport, Hello, OfferedAccount, OrderReport,
-    PROTOCOL, PositionReport, Snapshot,
+    AccountState, BridgeFrame, BrokerStatus, ExecutionReport, Hello, InstrumentReport,
+    OfferedAccount, OrderReport, PROTOCOL, PositionReport, Snapshot,
 };
 use pitguard_model::value::{Instrument, Millis, Money, Name, OrderId, Qty};
 
@@ -63,8 +63,20 @@ impl Broker<'_> {
         self.spec(instrument).ok_or_else(|| format!("{instrument} is not traded here"))?;
         self.account.subscribed.insert(instrument);
         self.account.latest = Some(instrument);
+        self.describe(instrument);
         self.send_quote(instrument);
         Ok(())
+    }
+
+    /// Sends an instrument's figures. A stock's tick depends on its price, so none is given.
+    pub(super) fn describe(&mut self, instrument: Instrument) {
+        let Some(spec) = self.spec(instrument) else { return };
+        self.send(BridgeFrame::Instrument(InstrumentReport {
+            instrument,
+            tick_size: instrument.expiry.map(|_| spec.tick_size),
+            point_value: Some(spec.point_value),
+            currency: None,
+        }));
     }
 
     pub(super) fn send_quote(&mut self, instrument: Instrument) {
@@ -107,8 +119,9 @@ impl Broker<'_> {
         }
         let (orders, executions) = self.history(since);
         let (account, positions) = (self.name(), self.shown_positions());
-        let snapshot =
-            Snapshot { request_id, account, positions, orders, executions, activities: Vec::new() };
+        positions.iter().for_each(|position| self.describe(position.instrument));
+        let activities = self.account.books.activities_since(since).cloned().collect();
+        let snapshot = Snapshot { request_id, account, positions, orders, executions, activities };
         let delay = self.has(Fault::LateSnapshots).then_some(SNAPSHOT_DELAY);
         self.send_after(delay, BridgeFrame::Snapshot(snapshot));
         self.send_state();
@@ -152,7 +165,7 @@ impl Broker<'_> {
         }
     }
 
-    /// Keeps the present positions on show, if they lag, before a fill changes them.
+    /// Keeps the present positions on show, if they lag, before they change.
     pub(super) fn let_positions_lag(&mut self) {
         self.end_lags();
         if self.has(Fault::LagPositions) {
@@ -181,7 +194,7 @@ impl Broker<'_> {
         self.account.settings.broker_account.clone()
     }
 
-    /// Sends an order update or a fill, which are what brokers lose, withhold, repeat and reorder.
+    /// Sends an order update, a fill or an activity, which are what brokers lose, withhold, repeat and reorder.
     pub(super) fn send_report(&mut self, frame: BridgeFrame) {
         self.send_report_after(None, frame);
     }

@@ -1,5 +1,6 @@
 //! One account's broker and bridge at work.
 
+mod activities;
 mod bridge;
 mod commands;
 mod faults;
@@ -109,6 +110,10 @@ impl Account {
         }
     }
 
+    pub(crate) fn has_commands_in_flight(&self) -> bool {
+        !self.slow_commands.is_empty()
+    }
+
     /// The balance, with every purchase paid for in full.
     fn balance(&self) -> Money {
         self.books.balance.unwrap_or(self.settings.starting_cash)
@@ -167,6 +172,9 @@ impl Broker<'_> {
             self.disconnect();
         }
         self.account.settings = settings;
+        for instrument in self.account.subscribed.clone() {
+            self.describe(instrument);
+        }
         self.dial();
     }
 

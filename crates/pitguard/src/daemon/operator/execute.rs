@@ -118,6 +118,9 @@ impl Operator {
                 self.simulate(move |sim, now| sim.clear_faults(now, fault, account.as_deref()))
                     .await
             }
+            Command::SimActivity(activity, notice) => {
+                self.simulate(move |sim, now| sim.provoke(now, &activity, notice)).await
+            }
             Command::SimFaults => self.simulate(|sim, _| Ok(sim.faults())).await,
             _ => Err(Declined::Refused("this command needs the engine's consent".to_owned())),
         }

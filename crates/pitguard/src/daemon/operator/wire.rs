@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use pitguard_brokers::simulator::Fault;
 use pitguard_brokers::simulator::replay::Step;
+use pitguard_brokers::simulator::{Activity, Fault, Notice};
 use pitguard_model::value::{Name, OrderId, Price};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -101,6 +101,8 @@ pub enum Command {
     },
     /// Answers the faults that are on, with their accounts, as a `Vec<(Name, Fault)>`.
     SimFaults,
+    /// Splits or renames a simulated stock, or moves a simulated account's cash.
+    SimActivity(Activity, Notice),
     /// Starts a simulated account afresh.
     SimReset(Name),
     /// Answers a one-time address of the console as a `String`.
@@ -128,6 +130,7 @@ impl Command {
                 | SimFault { .. }
                 | SimClearFaults { .. }
                 | SimFaults
+                | SimActivity(..)
                 | SimReset(_)
         );
         simulator || matches!(self, Flatten(_) | Approve(_) | ConsoleLink | LinkTest { .. })

@@ -1,0 +1,38 @@
+use super::*;
+
+const STOCKS: &str = "[accounts.sim]\nbroker_account = 'Sim101'\nasset_class = 'equities'\n\
+    simulator = { starting_cash = 50000 }\n";
+
+#[test]
+fn a_split_a_rename_and_a_withdrawal_reach_the_account() {
+    let home = Home::new(STOCKS);
+    home.run("sim split ACME 2:1").says(1, "not running");
+    let daemon = home.start();
+    let holds = |stock: &str, qty: i32| {
+        eventually("the position to be restated", || match &home.positions()[..] {
+            [held] => (held["instrument"] == stock && held["qty"] == qty).then_some(()),
+            _ => None,
+        });
+    };
+    home.run("sim split ACME 2:1").says(1, "ACME has no price");
+    home.run("sim price ACME 200").ok();
+    let order = json!({"account": "sim", "instrument": "ACME", "side": "BUY", "qty": 40});
+    daemon.order(&order).is(200, "FILLED");
+
+    home.run("sim split ACME two").says(2, "such as 2:1");
+    home.run("sim split ACME 2:1 --orders cancel --silent").says(0, "ACME has split 2-for-1.");
+    holds("ACME", 80);
+    home.run("sim rename ACME APEX").says(0, "ACME now trades as APEX.");
+    holds("APEX", 80);
+    home.run("sim cash sim -50000").says(1, "only 42000 in cash");
+    home.run("sim cash sim -500").says(0, "Paid 500 out of sim.");
+    assert_eq!(daemon.get("/v1/accounts/sim")["equity"], 49_500);
+}
+
+#[test]
+fn a_profile_is_chosen_in_the_config() {
+    let with = |profile| SIMULATED.replace("50000", &format!("50000, profile = '{profile}'"));
+    Home::new(&with("stocks")).run("run").says(2, "\"stock_api\"");
+    let home = Home::new(&with("no_modify"));
+    home.start().order(&market("BUY", 1)).is(200, "FILLED");
+}
