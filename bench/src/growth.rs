@@ -14,7 +14,7 @@ const READS: [(&str, &str); 6] = [
     ("get_positions", "/v1/accounts/a0/positions"),
     ("get_orders", "/v1/accounts/a0/orders"),
     ("get_guardrail_status", "/v1/accounts/a0/guardrails"),
-    ("get_quote", "/v1/quote?account=a0&instrument=MES+03-27"),
+    ("get_quote", "/v1/quote?account=a0&instrument=MES+12-99"),
 ];
 
 /// Commands that can be repeated. Those joined by `;` undo each other and are timed together.
@@ -29,7 +29,7 @@ const COMMANDS: [&str; 20] = [
     "agent add NAME; agent revoke NAME",
     "connect cursor",
     "completions bash",
-    "sim price MESH27 6000",
+    "sim price MESZ99 6000",
     "disarm a0",
     "audit head",
     "audit tail",

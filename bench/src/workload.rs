@@ -1,6 +1,7 @@
 //! The accounts and orders that every part uses.
 
-pub const INSTRUMENTS: [&str; 4] = ["MES 03-27", "MNQ 03-27", "M2K 03-27", "MYM 03-27"];
+/// The daemon runs by the real clock, so these are contracts that do not expire.
+pub const INSTRUMENTS: [&str; 4] = ["MES 12-99", "MNQ 12-99", "M2K 12-99", "MYM 12-99"];
 /// Every instrument's price is pinned here, so that no resting order fills.
 pub const PRICE: usize = 6000;
 /// The guardrails of a new home, wide enough for the workload. The duplicate window is left out,

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 Json = dict[str, Any]
 T = TypeVar("T")
 
-MES = "MES 03-27"
+MES = "MES 12-99"
 """The contract as the link names it."""
-NT_MES = "MES MAR27"
+NT_MES = "MES DEC99"
 """The same contract as the stand-in names it."""
 PATIENCE_S = 30
 

@@ -125,7 +125,7 @@ def test_bad_commands_place_nothing(script: Script, nt: NinjaTrader) -> None:
     assert "qty" in script.error(script.submit("BUY", 0))
     assert "side" in script.error(script.submit("HOLD", 1))
     assert "limit_price" in script.error(script.submit("BUY", 1, order_type="LIMIT"))
-    assert "no instrument" in script.error(script.submit("BUY", 1, instrument="MESS 03-27"))
+    assert "no instrument" in script.error(script.submit("BUY", 1, instrument="MESS 12-99"))
     assert "reduce-only" in script.error(script.submit("SELL", 1, reduce_only=True))
     assert "no order" in script.error(script.send("cancel", order_id="nothing"))
     assert nt.look()["orders"] == []

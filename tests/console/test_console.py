@@ -11,7 +11,7 @@ import pytest
 from conftest import Daemon
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
-MES = "MES 03-27"
+MES = "MES 12-99"
 HOSTILE = '</q><img src=x onerror="document.title=1"><script>document.title=2</script> ' + "W" * 300
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 

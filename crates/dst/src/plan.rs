@@ -165,7 +165,7 @@ impl Plan {
             flatten_on_halt: true,
             ..Limits::default()
         };
-        let listings = listings(&["MES 03-27", "MNQ 03-27"])?;
+        let listings = listings(&["MES 03-28", "MNQ 03-28"])?;
         let account =
             AccountPlan { name: "one", is_stocks: false, listings, limits, extras: vec![] };
         let faults = Fault::ALL.iter().filter(|it| Market::Orderly.allows(**it) && rng.chance(25));
@@ -239,9 +239,9 @@ impl AccountPlan {
         let is_stocks = market == Market::Wild && rng.chance(20);
         let traded: &[_] = match (is_stocks, rng.number(0..=3)) {
             (true, _) => &["SPY", "QQQ"],
-            (_, 0) => &["MES 03-27", "MES 06-27"],
-            (_, 1) => &["MES 03-27", "MNQ 03-27"],
-            _ => &["MES 03-27"],
+            (_, 0) => &["MES 03-28", "MES 06-28"],
+            (_, 1) => &["MES 03-28", "MNQ 03-28"],
+            _ => &["MES 03-28"],
         };
         let trailing = rng.one_of([Trailing::None, Trailing::EndOfDay, Trailing::Intraday]);
         let from = Millis::seconds(rng.up_to(200) as u64).after(start.timestamp());
@@ -305,6 +305,7 @@ impl AccountPlan {
             ("long_only = true", limits.long_only),
             ("require_stop = true", limits.require_stop),
             ("flatten_on_halt = true", limits.flatten_on_halt),
+            ("flatten_on_halt = false", !limits.flatten_on_halt),
             ("human_confirm = true", limits.human_confirm),
             ("flatten_at = '17:58'", limits.flattens_daily),
         ];
@@ -344,7 +345,7 @@ fn listings(names: &[&'static str]) -> Verdict<Vec<Listing>> {
     let listing = |&name: &&'static str| {
         let opening = match name {
             "SPY" | "QQQ" => 400,
-            "MNQ 03-27" => 20_000,
+            "MNQ 03-28" => 20_000,
             _ => 5_000,
         };
         let (instrument, tick) =

@@ -127,7 +127,7 @@ impl<'a> Run<'a> {
         // One stock and one future in some runs are left to themselves: unpriced, and wandering.
         let pins_all = plan.market != Market::Wild || world.rng.chance(80);
         for listing in plan.accounts.iter().flat_map(|account| &account.listings) {
-            if pins_all || !["QQQ", "MNQ 03-27"].contains(&listing.name) {
+            if pins_all || !["QQQ", "MNQ 03-28"].contains(&listing.name) {
                 world
                     .broker
                     .set_price(world.now, listing.name, listing.opening)

@@ -27,7 +27,7 @@ fn refuses(ran: Ran, words: &str) {
 /// Runs `link test` on `sim` while `broker` plays the bridge's part.
 fn link_test(home: &Home, broker: impl FnOnce()) -> Ran {
     std::thread::scope(|scope| {
-        let args = ["link", "test", "sim", "--instrument", "MESH7", "--json"];
+        let args = ["link", "test", "sim", "--instrument", "MESZ99", "--json"];
         let test = scope.spawn(move || home.cli(&args));
         broker();
         test.join().unwrap()

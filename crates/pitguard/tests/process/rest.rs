@@ -20,7 +20,7 @@ fn an_order_fills_and_every_read_shows_it() {
     let orders = daemon.get(&format!("/v1/accounts/sim/orders?order_id={id}"));
     assert_eq!(orders["orders"][0]["status"], "FILLED");
     assert_eq!(daemon.get("/v1/accounts/sim/guardrails")["kill_engaged"], false);
-    assert_eq!(daemon.get("/v1/quote?account=sim&instrument=MES+03-27")["point_value"], 5);
+    assert_eq!(daemon.get("/v1/quote?account=sim&instrument=MES+12-99")["point_value"], 5);
     assert_eq!(home.records("execution")[0]["order_id"], id);
 }
 

@@ -17,7 +17,8 @@ pub use client::{Answer, Client};
 /// How long anything may take on a busy machine before a test gives up.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 /// A contract that the built-in table knows.
-pub const MES: &str = "MES 03-27";
+/// These tests run by the real clock, so their contract is one that does not expire.
+pub const MES: &str = "MES 12-99";
 /// One simulated account, `sim`. Lines appended to it are its guardrails.
 pub const SIMULATED: &str = "[accounts.sim]\nbroker_account = 'Sim101'\n\
     simulator = { starting_cash = 50000 }\n[accounts.sim.guardrails]\n";

@@ -70,13 +70,13 @@ fn each_kind_of_trouble_is_posted_with_an_anchor_of_the_journal() {
     let hook = Hook::new();
     let home = hook.home("human_confirm = true\ndaily_loss_halt = 100", "");
     let daemon = home.start();
-    home.run("sim price MESH7 5000").ok();
+    home.run("sim price MESZ99 5000").ok();
     let held = daemon.order(&market("BUY", 1)).is(202, "HELD");
     assert!(hook.expect("order_held")["message"].as_str().unwrap().contains(id(&held)));
     home.run(&format!("approve {}", id(&held))).ok();
     home.run("sim fault position-drift").ok();
     assert_eq!(hook.expect("position_mismatch")["account"], "sim");
-    home.run("sim price MESH7 4900").ok();
+    home.run("sim price MESZ99 4900").ok();
     hook.expect("halt");
     home.run("sim fault reject-closes").ok();
     daemon.post("/v1/flatten", &json!({"account": "sim", "wait_ms": 0}));

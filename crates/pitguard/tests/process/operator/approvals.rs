@@ -6,7 +6,7 @@ use super::*;
 fn confirming(more: &str) -> (Home, Daemon) {
     let home = Home::new(&format!("{SIMULATED}human_confirm = true\n{more}"));
     let daemon = home.start();
-    home.run("sim price MESH7 5000").ok();
+    home.run("sim price MESZ99 5000").ok();
     (home, daemon)
 }
 
@@ -46,8 +46,8 @@ fn an_order_held_before_a_halt_cannot_be_approved_under_it() {
     let (home, daemon) = confirming("daily_loss_halt = 100");
     let [first, held] = [1, 2].map(|qty| daemon.order(&market("BUY", qty)).is(202, "HELD"));
     home.run(&format!("approve {}", id(&first))).ok();
-    home.run("sim price MESH7 4980").ok();
-    home.run("sim price MESH7 5000").ok();
+    home.run("sim price MESZ99 4980").ok();
+    home.run("sim price MESZ99 5000").ok();
     assert_eq!(home.run(&format!("approve {}", id(&held))).code, 1);
     assert_eq!(code_of(&daemon, &held), "DAILY_LOSS_HALT");
     assert_eq!(home.records("execution").len(), 1);

@@ -22,9 +22,9 @@ fn init_overwrites_nothing_and_its_homes_pass_the_doctor() {
 fn status_shows_the_account_with_the_daemon_up_or_down() {
     let home = Home::new(&format!("{SIMULATED}daily_loss_halt = 500"));
     let daemon = home.start();
-    home.run("sim price mesh7 5000").says(0, MES);
+    home.run("sim price mesz99 5000").says(0, MES);
     daemon.order(&market("BUY", 2)).is(200, "FILLED");
-    home.run("sim price mesh7 4950").ok();
+    home.run("sim price mesz99 4950").ok();
     let status = home.status();
     assert_eq!((&status["running"], &status["bind"]), (&json!(true), &json!(daemon.address())));
     assert_eq!(status["accounts"][0]["figures"]["day_pnl"], -500);
@@ -140,14 +140,14 @@ fn the_simulator_takes_prices_files_faults_and_resets() {
     let home = Home::new(SIMULATED);
     home.run("sim price MES 5000").says(1, "not running");
     let daemon = home.start();
-    home.run("sim price CLH7 -37.63").says(0, "CL 03-27 is pinned at -37.63");
-    home.run("sim price MESH7 cheap").says(2, "cheap");
-    home.run("sim price MESH7 5000").ok();
+    home.run("sim price CLZ99 -37.63").says(0, "CL 12-99 is pinned at -37.63");
+    home.run("sim price MESZ99 cheap").says(2, "cheap");
+    home.run("sim price MESZ99 5000").ok();
     let mut entry = market("BUY", 1);
     entry["stop_loss"] = json!(4990);
     daemon.order(&entry).is(200, "FILLED");
 
-    let file = home.path("MES 03-27.Last.txt");
+    let file = home.path("MES 12-99.Last.txt");
     let replay = |bars: &str| {
         fs::write(&file, bars).unwrap();
         home.cli(&["sim", "replay", file.to_str().unwrap()])
@@ -158,7 +158,7 @@ fn the_simulator_takes_prices_files_faults_and_resets() {
     replay(&format!("{}NOPE,1", "MES,4000\n".repeat(2001))).says(1, "line 2002");
     assert_eq!(home.positions().len(), 1);
     replay(bar).says(0, "Played 4 prices");
-    replay("mesh7,4994.999994").says(0, MES).says(0, " 4995");
+    replay("mesz99,4994.999994").says(0, MES).says(0, " 4995");
     assert_eq!(daemon.get("/v1/accounts/sim")["day_pnl"], -50);
 
     home.run("sim fault rejcet").says(2, "reject");

@@ -71,7 +71,7 @@ fn it_shows_the_floor_the_stops_the_budget_and_old_decisions_by_their_own_limits
                   max_drawdown = { amount = 2000, trailing = 'none', starting_balance = 50000 }";
     let home = Home::new(&format!("{SIMULATED}{limits}\nmax_position = 7"));
     let daemon = home.start();
-    home.run("sim price MESH7 5000").ok();
+    home.run("sim price MESZ99 5000").ok();
     let mut entry = hostile_order();
     entry["stop_loss"] = json!(4980);
     daemon.order(&entry).is(200, "FILLED");
