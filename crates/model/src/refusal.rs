@@ -34,7 +34,7 @@ reason_codes! {
     MissingField: "A required field is absent, null or empty.",
     InvalidQty: "The size is not a positive multiple of `qty_step` up to 10^9.",
     InvalidPct: "A batch element's `pct` is not above 0 and at most 100.",
-    InvalidInstrument: "The name fixes no single contract, or its tick size and point value are unknown.",
+    InvalidInstrument: "The name fixes no single contract, its value is unknown, or an entry's contract is unlisted, expired or in delivery.",
     InvalidPrice: "A price is missing, out of place, zero, off the tick grid or on the wrong side.",
     AmbiguousReply: "A model's reply holds two different decisions.",
     UnparseableReply: "A model's reply holds no complete decision.",

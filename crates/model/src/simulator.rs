@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::calendar::Calendar;
 use crate::contracts::{AssetClass, Contracts};
 use crate::link::{Brackets, Capabilities, Modifiable};
-use crate::value::{Instrument, Millis, Money, Name, Price, Qty};
+use crate::value::{Instrument, Millis, Money, Name, Price, Qty, Rates};
 
 /// Everything that the simulator needs to know.
 #[derive(Clone, Debug)]
@@ -31,6 +31,8 @@ pub struct AccountSettings {
     pub capabilities: Capabilities,
     /// What it trades.
     pub asset_class: AssetClass,
+    /// Its currency, and what other currencies are worth in it.
+    pub rates: Rates,
     /// The smallest part in which an order fills.
     pub qty_step: Qty,
     /// When its day orders end.

@@ -70,8 +70,8 @@ impl Turn<'_> {
     /// Calls for today's scheduled flatten, and wakes for whatever the calendar holds next.
     pub(super) fn keep_schedule(&mut self) {
         let (account, day) = (self.account, self.book.day.span);
-        if let Some(time) = account.guardrails.flatten_at.filter(|_| !self.book.day.flatten_called)
-            && self.reached(account.calendar.flatten_moment(&day, time, account.asset_class))
+        if let Some(moment) = account.flatten_moment(&day).filter(|_| !self.book.day.flatten_called)
+            && self.reached(moment)
         {
             self.owe_flatten("flatten_at", true);
         }

@@ -88,7 +88,7 @@ fn validate(json: &str, context: ParseContext) -> Result<Action, Refusal> {
         let detail = "a sell only reduces a position, so it takes no stop_loss or take_profit";
         return Err(InvalidPrice.because(detail));
     }
-    let bracket = context.bracket(&element, spec, side, [None; 2])?;
+    let bracket = context.bracket(&element, (instrument, spec), side, [None; 2])?;
     Ok(Action::Trade(Trade { instrument, spec, side, size, bracket }))
 }
 

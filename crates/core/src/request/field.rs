@@ -85,7 +85,7 @@ pub(super) const INSTRUMENT: Field = required(
     "instrument",
     Text,
     "One futures contract with its month and year, such as \"MES 03-27\", or a stock's ticker. \
-     get_accounts lists the names. A bare root such as \"MES\" is refused.",
+     get_accounts lists the current names. A bare root such as \"MES\" is refused.",
 );
 pub(super) const HELD: Field = required(
     "instrument",

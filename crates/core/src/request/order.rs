@@ -5,9 +5,12 @@ use pitguard_model::contracts::{AssetClass, Contracts};
 use pitguard_model::order::Proposal;
 use pitguard_model::refusal::ReasonCode::{InvalidInstrument, InvalidPrice, InvalidQty};
 use pitguard_model::refusal::Refusal;
-use pitguard_model::value::{Bracket, Instrument, OrderType, Price, Qty, Side, Spec, Terms, Tif};
+use pitguard_model::value::{
+    Bracket, Expiry, Instrument, OrderType, Price, Qty, Rounding, Side, Spec, Terms, Tif,
+};
 use pitguard_risk::config::AccountConfig;
 
+use super::PositionRef;
 use super::field::{
     Field, INSTRUMENT, LIMIT_PRICE, ORDER_TYPE, QTY, SIDE, STOP_LOSS, STOP_PRICE, TAKE_PROFIT, TIF,
 };
@@ -22,12 +25,38 @@ pub(super) struct ParseContext<'a> {
 }
 
 impl ParseContext<'_> {
+    /// One contract or stock, and its spec in the account's currency.
     pub(super) fn instrument(self, arg: &Arg) -> Result<(Instrument, Spec), Refusal> {
-        self.contracts.read(self.account.asset_class, instrument_name(arg)?, self.today)
+        let AccountConfig { asset_class, rates, .. } = self.account;
+        let (instrument, _) =
+            self.contracts.read(*asset_class, instrument_name(arg)?, self.today)?;
+        Ok((instrument, self.contracts.valuation(*asset_class, rates, instrument)?))
     }
 
-    pub(super) fn instrument_or_root(self, arg: &Arg) -> Result<(Instrument, Spec), Refusal> {
-        self.contracts.read_or_root(self.account.asset_class, instrument_name(arg)?, self.today)
+    /// The position that `arg` names. Getting out of one needs no point value and no rate.
+    pub(super) fn position(self, arg: &Arg) -> Result<PositionRef, Refusal> {
+        let class = self.account.asset_class;
+        let named = self.contracts.read_held(class, instrument_name(arg)?, self.today)?;
+        let is_bare_root = class == AssetClass::Futures
+            && named.expiry.is_none()
+            && self.contracts.product(named.root).is_some();
+        Ok(if is_bare_root {
+            PositionRef::Product(named.root)
+        } else {
+            PositionRef::Instrument(named)
+        })
+    }
+
+    /// An instrument and a spec that have the tick grid of `position`.
+    pub(super) fn grid_of(self, position: PositionRef) -> Result<(Instrument, Spec), Refusal> {
+        let instrument = match position {
+            PositionRef::Instrument(instrument) => instrument,
+            // Every expiry of a product has the same grid.
+            PositionRef::Product(root) => {
+                Instrument { root, expiry: Some(Expiry::holding(self.today)) }
+            }
+        };
+        Ok((instrument, self.contracts.listing(self.account.asset_class, instrument)?.spec))
     }
 
     pub(super) fn on_step(self, qty: Qty) -> Result<Qty, Refusal> {
@@ -39,25 +68,26 @@ impl ParseContext<'_> {
         Ok(qty)
     }
 
+    /// The price in `field`, which must lie on the tick grid of `instrument`.
     pub(super) fn price(
         self,
         args: &Object,
         field: &'static Field,
-        Spec { tick_size, .. }: Spec,
+        (instrument, spec): (Instrument, Spec),
     ) -> Result<Option<Price>, Refusal> {
         let Some(arg) = args.get(field) else { return Ok(None) };
         let price: Price = arg.text.parse().map_err(|error| InvalidPrice.because(arg.is(error)))?;
         // Futures can trade below zero, as crude has.
-        let is_stock = self.account.asset_class == AssetClass::Equities;
-        if price.is_zero() || (is_stock && !price.is_positive()) {
+        if price.is_zero() || (instrument.is_stock() && !price.is_positive()) {
             return Err(
                 InvalidPrice.because(arg.is("is no price; leave out a price that is unused"))
             );
         }
-        if !price.is_multiple_of(tick_size) {
-            let inner = price.round_down_to(tick_size);
-            let outer = if price.is_positive() { inner + tick_size } else { inner - tick_size };
-            let off = format!("is off the tick grid of {tick_size}; use {inner} or {outer}");
+        let tick = spec.tick_at(instrument, price);
+        if !price.is_multiple_of(tick) {
+            let [below, above] =
+                [Rounding::Down, Rounding::Up].map(|way| price.round_to(tick, way));
+            let off = format!("is off the tick grid of {tick}; use {below} or {above}");
             return Err(InvalidPrice.because(arg.is(off)));
         }
         Ok(Some(price))
@@ -67,12 +97,12 @@ impl ParseContext<'_> {
     pub(super) fn bracket(
         self,
         args: &Object,
-        spec: Spec,
+        traded: (Instrument, Spec),
         side: Side,
         prices: [Option<Price>; 2],
     ) -> Result<Option<Bracket>, Refusal> {
-        let stop_loss = self.price(args, &STOP_LOSS, spec)?;
-        let take_profit = self.price(args, &TAKE_PROFIT, spec)?;
+        let stop_loss = self.price(args, &STOP_LOSS, traded)?;
+        let take_profit = self.price(args, &TAKE_PROFIT, traded)?;
         let Some(stop_loss) = stop_loss else {
             let alone = || InvalidPrice.because("take_profit needs a stop_loss; give both");
             return take_profit.map_or(Ok(None), |_| Err(alone()));
@@ -129,7 +159,7 @@ pub(super) fn proposal<'a>(
     let qty = context.on_step(qty)?;
     let (instrument, spec) = context.instrument(&args.require(&INSTRUMENT)?)?;
     let price = |field: &'static Field, own_type: OrderType| {
-        let (price, name) = (context.price(args, field, spec)?, field.name);
+        let (price, name) = (context.price(args, field, (instrument, spec))?, field.name);
         match (price, [own_type, StopLimit].contains(&order_type)) {
             (None, true) => Err(format!("a {order_type} order needs a {name}")),
             (Some(_), false) => Err(format!(
@@ -141,7 +171,7 @@ pub(super) fn proposal<'a>(
         .map_err(|detail| InvalidPrice.because(detail))
     };
     let (limit_price, stop_price) = (price(&LIMIT_PRICE, Limit)?, price(&STOP_PRICE, Stop)?);
-    let bracket = context.bracket(args, spec, side, [limit_price, stop_price])?;
+    let bracket = context.bracket(args, (instrument, spec), side, [limit_price, stop_price])?;
     let terms = Terms { instrument, side, qty, order_type, limit_price, stop_price };
     Ok(Proposal { terms, tif, bracket, spec })
 }

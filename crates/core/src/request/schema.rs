@@ -1,11 +1,10 @@
 //! The schema stage: from a call to a request, or to the reason why it is none.
 
 use jiff::civil::Date;
-use pitguard_model::contracts::AssetClass;
 use pitguard_model::refusal::ReasonCode::{InvalidRequest, MissingField, UnknownAccount};
 use pitguard_model::refusal::Refusal;
 use pitguard_model::suggest::quoted;
-use pitguard_model::value::{Millis, Name, OrderId, Spec};
+use pitguard_model::value::{Millis, Name, OrderId};
 use pitguard_risk::config::{AccountConfig, Config};
 use smol_str::StrExt;
 
@@ -78,9 +77,9 @@ impl<'a> Reader<'a> {
             Operation::ReducePosition => {
                 let qty = order::qty(&args.require(&REDUCE_BY)?)?;
                 let qty = self.context()?.on_step(qty)?;
-                write(Write::Reduce(self.held()?.0, qty))
+                write(Write::Reduce(self.held()?, qty))
             }
-            Operation::ClosePosition => write(Write::Close(self.held()?.0)),
+            Operation::ClosePosition => write(Write::Close(self.held()?)),
             Operation::FlattenAccount => write(Write::Flatten),
             Operation::SubmitActions => {
                 let dry_run = args.get(&DRY_RUN).map_or(Ok(false), |arg| arg.flag())?;
@@ -134,14 +133,8 @@ impl<'a> Reader<'a> {
         Ok(Read::Orders { order_id, limit: limit.unwrap_or(ORDERS_LISTED_DEFAULT) as usize })
     }
 
-    fn held(&self) -> Result<(PositionRef, Spec), Refusal> {
-        let context = self.context()?;
-        let (named, spec) = context.instrument_or_root(&self.args.require(&HELD)?)?;
-        let is_root = context.account.asset_class == AssetClass::Futures && named.expiry.is_none();
-        Ok((
-            if is_root { PositionRef::Product(named.root) } else { PositionRef::Instrument(named) },
-            spec,
-        ))
+    fn held(&self) -> Result<PositionRef, Refusal> {
+        self.context()?.position(&self.args.require(&HELD)?)
     }
 
     fn set_exits(&self) -> Result<Write, Refusal> {
@@ -149,12 +142,13 @@ impl<'a> Reader<'a> {
         if args.get(&NEW_STOP).is_none() && args.get(&NEW_TARGET).is_none() {
             return Err(MissingField.because("give `stop_loss`, `take_profit` or both"));
         }
-        let (context, (held, spec)) = (self.context()?, self.held()?);
-        let stop_loss = context.price(args, &NEW_STOP, spec)?;
+        let (context, held) = (self.context()?, self.held()?);
+        let grid = context.grid_of(held)?;
+        let stop_loss = context.price(args, &NEW_STOP, grid)?;
         Ok(Write::SetExits {
             held,
             stop_loss,
-            take_profit: context.price(args, &NEW_TARGET, spec)?,
+            take_profit: context.price(args, &NEW_TARGET, grid)?,
         })
     }
 }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use pitguard_model::calendar::HOLIDAYS_END;
 use pitguard_model::contracts::Contracts;
 use pitguard_model::refusal::ReasonCode;
 use pitguard_model::value::Qty;
@@ -62,7 +61,7 @@ fn the_table_of_contracts_is_current() {
     let contracts = Contracts::default();
     let rows = contracts.roots().map(|root| {
         let (spec, share) =
-            (contracts.product(root).unwrap(), contracts.in_full_contracts(root, Qty::ONE));
+            (contracts.product(root).unwrap().spec, contracts.in_full_contracts(root, Qty::ONE));
         let parent = contracts.sibling(root).filter(|_| share < Qty::ONE);
         let counts_as = parent.map(|parent| format!("{share} {parent}")).unwrap_or_default();
         format!("{root} | {} | {} | {counts_as}", spec.tick_size, spec.point_value)
@@ -79,7 +78,6 @@ fn every_key_is_documented() {
             "{key}"
         );
     }
-    assert_says(&page, &HOLIDAYS_END.to_string());
     let typo =
         "[accounts.sim]\nbroker_account = 'Sim101'\n\n[accounts.sim.guardrails]\nmax_postion = 4";
     assert_says(&page, &Config::load(typo).unwrap_err().to_string());

@@ -1,66 +1,176 @@
-//! When the exchanges are shut: CME's equity index futures, and the US stock market.
+//! The holidays of US exchanges, computed from their rules, and each product group's hours on them.
+//!
+//! Every date and time here is New York's.
 
 use std::fmt;
 use std::sync::LazyLock;
 
-use jiff::civil::{Date, Time, Weekday, date, time};
+use jiff::civil::{Date, Time, Weekday, time};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Calendar, days_after};
-use crate::contracts::AssetClass;
 
-/// The last date that the holiday table covers. Later holidays need `closed_dates`.
-pub const HOLIDAYS_END: Date = date(2028, 12, 31);
+static NEW_YORK: LazyLock<Calendar> = LazyLock::new(Calendar::default);
 
-/// A market's hours on a holiday, by New York's clock.
-#[derive(Clone, Copy)]
-enum Hours {
-    Closed,
-    Until(i8, i8),
+/// Products that keep the same holiday hours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProductGroup {
+    /// The US stock market.
+    Stocks,
+    /// CME's equity index futures.
+    EquityIndex,
+    /// Treasury futures.
+    InterestRates,
+    /// Currency futures.
+    Currencies,
+    /// NYMEX's and COMEX's futures.
+    EnergyAndMetals,
+    /// CBOT's grains and oilseeds.
+    Grains,
 }
-use Hours::{Closed, Until};
 
-/// The date, its name, the hours of futures and the hours of stocks. 2028 is projected.
-const TABLE: &[(Date, &str, Hours, Hours)] = &[
-    (date(2026, 1, 1), "New Year's Day", Closed, Closed),
-    (date(2026, 1, 19), "Martin Luther King Day", Until(13, 0), Closed),
-    (date(2026, 2, 16), "Presidents' Day", Until(13, 0), Closed),
-    (date(2026, 4, 3), "Good Friday", Until(9, 15), Closed),
-    (date(2026, 5, 25), "Memorial Day", Until(13, 0), Closed),
-    (date(2026, 6, 19), "Juneteenth", Until(13, 0), Closed),
-    (date(2026, 7, 3), "Independence Day", Until(13, 0), Closed),
-    (date(2026, 9, 7), "Labor Day", Until(13, 0), Closed),
-    (date(2026, 11, 26), "Thanksgiving", Until(13, 0), Closed),
-    (date(2026, 11, 27), "Thanksgiving", Until(13, 15), Until(13, 0)),
-    (date(2026, 12, 24), "Christmas", Until(13, 15), Until(13, 0)),
-    (date(2026, 12, 25), "Christmas", Closed, Closed),
-    (date(2027, 1, 1), "New Year's Day", Closed, Closed),
-    (date(2027, 1, 18), "Martin Luther King Day", Until(13, 0), Closed),
-    (date(2027, 2, 15), "Presidents' Day", Until(13, 0), Closed),
-    (date(2027, 3, 26), "Good Friday", Closed, Closed),
-    (date(2027, 5, 31), "Memorial Day", Until(13, 0), Closed),
-    (date(2027, 6, 18), "Juneteenth", Until(13, 0), Closed),
-    (date(2027, 7, 5), "Independence Day", Until(13, 0), Closed),
-    (date(2027, 9, 6), "Labor Day", Until(13, 0), Closed),
-    (date(2027, 11, 25), "Thanksgiving", Until(13, 0), Closed),
-    (date(2027, 11, 26), "Thanksgiving", Until(13, 15), Until(13, 0)),
-    (date(2027, 12, 24), "Christmas", Closed, Closed),
-    (date(2028, 1, 17), "Martin Luther King Day", Until(13, 0), Closed),
-    (date(2028, 2, 21), "Presidents' Day", Until(13, 0), Closed),
-    (date(2028, 4, 14), "Good Friday", Closed, Closed),
-    (date(2028, 5, 29), "Memorial Day", Until(13, 0), Closed),
-    (date(2028, 6, 19), "Juneteenth", Until(13, 0), Closed),
-    (date(2028, 7, 3), "Independence Day", Until(13, 15), Until(13, 0)),
-    (date(2028, 7, 4), "Independence Day", Until(13, 0), Closed),
-    (date(2028, 9, 4), "Labor Day", Until(13, 0), Closed),
-    (date(2028, 11, 23), "Thanksgiving", Until(13, 0), Closed),
-    (date(2028, 11, 24), "Thanksgiving", Until(13, 15), Until(13, 0)),
-    (date(2028, 12, 25), "Christmas", Closed, Closed),
-];
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Holiday {
+    NewYear,
+    MartinLutherKing,
+    Presidents,
+    GoodFriday,
+    Memorial,
+    Juneteenth,
+    IndependenceEve,
+    Independence,
+    Labor,
+    Thanksgiving,
+    AfterThanksgiving,
+    ChristmasEve,
+    Christmas,
+}
 
-/// A period in which one market is shut.
-pub(super) struct Holiday {
-    name: &'static str,
+impl Holiday {
+    /// The holiday that is observed on `date`. One that falls on a Saturday is observed on Friday,
+    /// except New Year's Day, and one that falls on a Sunday on Monday.
+    fn on(date: Date) -> Option<Self> {
+        use Weekday::{Friday, Monday, Saturday, Sunday, Thursday};
+        Some(match (date.month(), date.day(), date.weekday()) {
+            (_, _, Saturday | Sunday) => return None,
+            (1, 1, _) | (1, 2, Monday) => Self::NewYear,
+            (1, 15..=21, Monday) => Self::MartinLutherKing,
+            (2, 15..=21, Monday) => Self::Presidents,
+            (3 | 4, _, Friday) if Some(days_after(date, 2)) == easter(date.year()) => {
+                Self::GoodFriday
+            }
+            (5, 25.., Monday) => Self::Memorial,
+            (6, 19, _) | (6, 18, Friday) | (6, 20, Monday) => Self::Juneteenth,
+            (7, 4, _) | (7, 3, Friday) | (7, 5, Monday) => Self::Independence,
+            (7, 3, _) => Self::IndependenceEve,
+            (9, ..=7, Monday) => Self::Labor,
+            (11, 22..=28, Thursday) => Self::Thanksgiving,
+            (11, 23..=29, Friday) => Self::AfterThanksgiving,
+            (12, 25, _) | (12, 24, Friday) | (12, 26, Monday) => Self::Christmas,
+            (12, 24, _) => Self::ChristmasEve,
+            _ => return None,
+        })
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::NewYear => "New Year's Day",
+            Self::MartinLutherKing => "Martin Luther King Day",
+            Self::Presidents => "Presidents' Day",
+            Self::GoodFriday => "Good Friday",
+            Self::Memorial => "Memorial Day",
+            Self::Juneteenth => "Juneteenth",
+            Self::IndependenceEve | Self::Independence => "Independence Day",
+            Self::Labor => "Labor Day",
+            Self::Thanksgiving | Self::AfterThanksgiving => "Thanksgiving",
+            Self::ChristmasEve | Self::Christmas => "Christmas",
+        }
+    }
+}
+
+/// Easter Sunday, by the anonymous Gregorian algorithm.
+fn easter(year: i16) -> Option<Date> {
+    let (lunar_year, century, in_century) = (year % 19, year / 100, year % 100);
+    let drift = century - century / 4 - (century - (century + 8) / 25 + 1) / 3;
+    let to_full_moon = (19 * lunar_year + drift + 15) % 30;
+    let leap_days = 2 * (century % 4) + 2 * (in_century / 4) - in_century % 4;
+    let to_sunday = (32 + leap_days - to_full_moon) % 7;
+    let weeks_early = (lunar_year + 11 * to_full_moon + 22 * to_sunday) / 451;
+    let after_march_22 = to_full_moon + to_sunday - 7 * weeks_early;
+    Some(days_after(Date::new(year, 3, 22).ok()?, after_march_22.try_into().ok()?))
+}
+
+/// How a holiday changes one group's session.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hours {
+    Usual,
+    Until(i8, i8),
+    Closed,
+}
+
+impl ProductGroup {
+    /// Every group of futures.
+    pub const FUTURES: [Self; 5] = [
+        Self::EquityIndex,
+        Self::InterestRates,
+        Self::Currencies,
+        Self::EnergyAndMetals,
+        Self::Grains,
+    ];
+
+    fn hours(self, holiday: Holiday, date: Date) -> Hours {
+        use Holiday::*;
+        use Hours::{Closed, Until, Usual};
+        // The jobs report comes on a month's first Friday, and some markets open briefly for it.
+        let has_jobs_report = date.day() <= 7;
+        let [stocks, index, rates, currencies, energy, grains] = match holiday {
+            GoodFriday if has_jobs_report => {
+                [Closed, Until(9, 15), Until(11, 15), Until(11, 15), Closed, Closed]
+            }
+            NewYear | GoodFriday | Christmas => [Closed; 6],
+            Juneteenth | Independence if date.weekday() == Weekday::Friday => {
+                [Closed, Until(13, 0), Until(13, 0), Until(13, 0), Until(13, 0), Closed]
+            }
+            MartinLutherKing | Presidents | Memorial | Juneteenth | Independence | Labor
+            | Thanksgiving => [Closed, Until(13, 0), Until(13, 0), Usual, Until(14, 30), Closed],
+            IndependenceEve => [Until(13, 0), Until(13, 15), Usual, Usual, Usual, Usual],
+            AfterThanksgiving => {
+                [(13, 0), (13, 15), (13, 15), (14, 45), (14, 45), (13, 5)].map(|(h, m)| Until(h, m))
+            }
+            ChristmasEve => {
+                [(13, 0), (13, 15), (13, 15), (13, 45), (13, 45), (13, 5)].map(|(h, m)| Until(h, m))
+            }
+        };
+        match self {
+            Self::Stocks => stocks,
+            Self::EquityIndex => index,
+            Self::InterestRates => rates,
+            Self::Currencies => currencies,
+            Self::EnergyAndMetals => energy,
+            Self::Grains => grains,
+        }
+    }
+
+    fn usual_close(self) -> Time {
+        match self {
+            Self::Stocks => time(16, 0, 0, 0),
+            Self::Grains => time(14, 20, 0, 0),
+            _ => time(17, 0, 0, 0),
+        }
+    }
+}
+
+/// Whether contracts can expire on `date`: it is a weekday on which the stock market opens.
+pub fn is_business_day(date: Date) -> bool {
+    let is_closed = |holiday| ProductGroup::Stocks.hours(holiday, date) == Hours::Closed;
+    !matches!(date.weekday(), Weekday::Saturday | Weekday::Sunday)
+        && !Holiday::on(date).is_some_and(is_closed)
+}
+
+/// A period in which a holiday keeps one product group shut.
+#[derive(Clone, Copy)]
+pub(super) struct HolidayClosure {
+    holiday: Holiday,
     /// When the session would have begun.
     session_start: Timestamp,
     from: Timestamp,
@@ -69,62 +179,58 @@ pub(super) struct Holiday {
     early_by: Option<SignedDuration>,
 }
 
-impl Holiday {
-    fn new(
-        new_york: &Calendar,
-        class: AssetClass,
-        on: Date,
-        name: &'static str,
-        hours: Hours,
-    ) -> Self {
-        let at = |days, hour| new_york.moment(days_after(on, days), time(hour, 0, 0, 0));
-        let (session_start, usual_close, until) = match class {
-            AssetClass::Futures if on.weekday() == Weekday::Friday => {
-                (at(-1, 17), at(0, 17), at(2, 18))
+impl HolidayClosure {
+    fn on(group: ProductGroup, date: Date) -> Option<Self> {
+        use Holiday::{Christmas, Independence, NewYear, Thanksgiving};
+        let holiday = Holiday::on(date)?;
+        let at =
+            |days, hour, minute| NEW_YORK.moment(days_after(date, days), time(hour, minute, 0, 0));
+        let early_close = match group.hours(holiday, date) {
+            Hours::Usual => return None,
+            Hours::Until(hour, minute) => Some(at(0, hour, minute)),
+            Hours::Closed => None,
+        };
+        let session_start = if group == ProductGroup::Stocks { at(0, 0, 0) } else { at(-1, 17, 0) };
+        let until = match (group, holiday) {
+            // The weekend that follows is no part of the holiday.
+            _ if date.weekday() == Weekday::Friday => at(1, 0, 0),
+            (ProductGroup::Stocks, _) => at(1, 0, 0),
+            (ProductGroup::Grains, NewYear | Independence | Thanksgiving | Christmas) => {
+                at(1, 9, 30)
             }
-            AssetClass::Futures => (at(-1, 17), at(0, 17), at(0, 18)),
-            AssetClass::Equities => (at(0, 0), at(0, 16), at(1, 0)),
+            (ProductGroup::Grains, _) => at(0, 20, 0),
+            _ => at(0, 18, 0),
         };
-        let early_close = match hours {
-            Closed => None,
-            Until(hour, minute) => Some(new_york.moment(on, Time::constant(hour, minute, 0, 0))),
-        };
+        let usual_close = NEW_YORK.moment(date, group.usual_close());
         let early_by = early_close.map(|close| usual_close.duration_since(close));
-        Self { name, session_start, from: early_close.unwrap_or(session_start), until, early_by }
+        let from = early_close.unwrap_or(session_start);
+        Some(Self { holiday, session_start, from, until, early_by })
+    }
+
+    /// The closures that can touch `at`, which are those of its date and of the dates either side.
+    fn around(group: ProductGroup, at: Timestamp) -> impl Iterator<Item = Self> {
+        let today = NEW_YORK.local(at).date();
+        (-1..=1).filter_map(move |days| Self::on(group, days_after(today, days)))
+    }
+
+    /// The closure that keeps `group` shut at `at`.
+    pub(super) fn at(group: ProductGroup, at: Timestamp) -> Option<Self> {
+        Self::around(group, at).find(|closure| (closure.from..closure.until).contains(&at))
     }
 }
 
-impl fmt::Display for Holiday {
+impl fmt::Display for HolidayClosure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let state = if self.early_by.is_some() { "has closed early" } else { "is closed" };
-        write!(f, "the exchange {state} for {}", self.name)
+        write!(f, "the exchange {state} for {}", self.holiday.name())
     }
-}
-
-/// The first holiday that is not over at `at`.
-fn next(class: AssetClass, at: Timestamp) -> Option<&'static Holiday> {
-    static MARKETS: LazyLock<(Vec<Holiday>, Vec<Holiday>)> = LazyLock::new(|| {
-        let new_york = Calendar::default();
-        let both = |&(on, name, futures, stocks)| {
-            let holiday = |class, hours| Holiday::new(&new_york, class, on, name, hours);
-            (holiday(AssetClass::Futures, futures), holiday(AssetClass::Equities, stocks))
-        };
-        TABLE.iter().map(both).unzip()
-    });
-    let holidays = if class == AssetClass::Futures { &MARKETS.0 } else { &MARKETS.1 };
-    holidays.get(holidays.partition_point(|holiday| holiday.until <= at))
-}
-
-/// The holiday that keeps the market shut at `at`.
-pub(super) fn at(class: AssetClass, at: Timestamp) -> Option<&'static Holiday> {
-    next(class, at).filter(|holiday| holiday.from <= at)
 }
 
 /// `usual`, brought forward by as much as its session is cut short, and never past that close.
-pub(super) fn keep_lead(class: AssetClass, usual: Timestamp) -> Timestamp {
-    let sooner = || {
-        let holiday = next(class, usual).filter(|holiday| holiday.session_start < usual)?;
-        Some(usual.checked_sub(holiday.early_by?).ok()?.min(holiday.from))
+pub(super) fn before_early_close(group: ProductGroup, usual: Timestamp) -> Timestamp {
+    let sooner = |closure: HolidayClosure| {
+        let sooner = usual.checked_sub(closure.early_by?).ok()?.min(closure.from);
+        (closure.session_start < usual && usual < closure.until).then_some(sooner)
     };
-    sooner().unwrap_or(usual)
+    HolidayClosure::around(group, usual).find_map(sooner).unwrap_or(usual)
 }

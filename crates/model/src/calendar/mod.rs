@@ -8,10 +8,8 @@ use jiff::tz::{TimeZone, TimeZoneDatabase};
 use jiff::{SignedDuration, Timestamp, ToSpan};
 use serde::{Deserialize, Serialize};
 
-pub use holidays::HOLIDAYS_END;
+pub use holidays::{ProductGroup, is_business_day};
 pub use window::{Closure, TradingWindow, WEEKDAYS, weekday_name};
-
-use crate::contracts::AssetClass;
 
 /// An account's time zone, and when its trading day begins.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,16 +73,16 @@ impl Calendar {
         self.timezone.to_datetime(at)
     }
 
-    /// When `day` is flattened. If the exchange closes early, so does this, by as much.
+    /// When `day` is flattened. If `group` closes early, the flatten comes as much earlier.
     pub fn flatten_moment(
         &self,
         day: &TradingDay,
         flatten_at: Time,
-        class: AssetClass,
+        group: ProductGroup,
     ) -> Timestamp {
         let opens = self.local(day.start).date();
         let date = if flatten_at < self.day_starts_at { days_after(opens, 1) } else { opens };
-        holidays::keep_lead(class, self.moment(date, flatten_at)).max(day.start)
+        holidays::before_early_close(group, self.moment(date, flatten_at)).max(day.start)
     }
 
     /// When the clock first reads `time` on `date`. A skipped time moves on by the length of the gap.

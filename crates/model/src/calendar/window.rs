@@ -3,9 +3,8 @@
 use jiff::Timestamp;
 use jiff::civil::{Date, Time, Weekday};
 
-use super::holidays::{self, Holiday};
+use super::holidays::{HolidayClosure, ProductGroup};
 use super::{Calendar, days_after};
-use crate::contracts::AssetClass;
 
 /// The days of the week as the config spells them, from Monday.
 pub const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
@@ -44,7 +43,7 @@ pub struct Closure {
 enum Shut {
     Hours,
     Date(Date),
-    Exchange(&'static Holiday),
+    Exchange(HolidayClosure),
 }
 
 impl TradingWindow {
@@ -58,14 +57,14 @@ impl TradingWindow {
 }
 
 impl Calendar {
-    /// Why `window` is shut at `at`, unless it is open.
+    /// Why `window` is shut to the products of `group` at `at`, unless it is open.
     pub fn closure(
         &self,
         at: Timestamp,
         window: &TradingWindow,
-        class: AssetClass,
+        group: ProductGroup,
     ) -> Option<Closure> {
-        let why = match self.shut(at, window, class)? {
+        let why = match self.shut(at, window, group)? {
             Shut::Exchange(holiday) => holiday.to_string(),
             Shut::Date(date) => format!("{date} is one of the window's closed_dates"),
             Shut::Hours => {
@@ -80,12 +79,12 @@ impl Calendar {
                 )
             }
         };
-        Some(Closure { why, reopens: self.next_open(at, window, class) })
+        Some(Closure { why, reopens: self.next_open(at, window, group) })
     }
 
-    fn shut(&self, at: Timestamp, window: &TradingWindow, class: AssetClass) -> Option<Shut> {
+    fn shut(&self, at: Timestamp, window: &TradingWindow, group: ProductGroup) -> Option<Shut> {
         let local = self.local(at);
-        if let Some(holiday) = holidays::at(class, at) {
+        if let Some(holiday) = HolidayClosure::at(group, at) {
             Some(Shut::Exchange(holiday))
         } else if window.closed_dates.binary_search(&local.date()).is_ok() {
             Some(Shut::Date(local.date()))
@@ -98,10 +97,10 @@ impl Calendar {
         &self,
         mut at: Timestamp,
         window: &TradingWindow,
-        class: AssetClass,
+        group: ProductGroup,
     ) -> Option<Timestamp> {
         for _ in 0..CLOSURES_SEARCHED_MAX {
-            at = match self.shut(at, window, class) {
+            at = match self.shut(at, window, group) {
                 None => return Some(at),
                 Some(Shut::Exchange(holiday)) => holiday.until,
                 Some(Shut::Date(_)) => self.next_reading(at, Time::midnight())?,

@@ -1,62 +1,22 @@
-//! What each futures contract is worth, and how the micros relate to their parents.
+//! The contract table: what each instrument is worth, when it expires, and how it is spelled.
 
+mod built_in;
+mod expiry;
 mod spelling;
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::LazyLock;
 
-use jiff::ToSpan;
-use jiff::civil::{Date, Weekday};
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Expiry, Instrument, Percent, PointValue, Price, Qty, Root, Spec};
+use expiry::Schedule;
+pub use expiry::{ContractDates, ExpiryWarning};
 
-/// Root, tick size and point value. Grains are priced in cents.
-const BUILT_IN: &[(&str, &str, &str)] = &[
-    ("ES", "0.25", "50"),
-    ("MES", "0.25", "5"),
-    ("NQ", "0.25", "20"),
-    ("MNQ", "0.25", "2"),
-    ("YM", "1", "5"),
-    ("MYM", "1", "0.5"),
-    ("RTY", "0.1", "50"),
-    ("M2K", "0.1", "5"),
-    ("CL", "0.01", "1000"),
-    ("MCL", "0.01", "100"),
-    ("NG", "0.001", "10000"),
-    ("GC", "0.1", "100"),
-    ("MGC", "0.1", "10"),
-    ("SI", "0.005", "5000"),
-    ("SIL", "0.005", "1000"),
-    ("HG", "0.0005", "25000"),
-    ("ZB", "0.03125", "1000"),
-    ("ZN", "0.015625", "1000"),
-    ("ZF", "0.0078125", "1000"),
-    ("ZT", "0.00390625", "2000"),
-    ("6E", "0.00005", "125000"),
-    ("M6E", "0.0001", "12500"),
-    ("6B", "0.0001", "62500"),
-    ("6J", "0.0000005", "12500000"),
-    ("ZC", "0.25", "50"),
-    ("ZS", "0.25", "50"),
-    ("ZW", "0.25", "50"),
-    ("MBT", "5", "0.1"),
-    ("MET", "0.5", "0.1"),
-];
-
-/// A micro, its parent, and its size in per cent of the parent's.
-const MICROS: &[(&str, &str, i32)] = &[
-    ("MES", "ES", 10),
-    ("MNQ", "NQ", 10),
-    ("MYM", "YM", 10),
-    ("M2K", "RTY", 10),
-    ("MCL", "CL", 10),
-    ("MGC", "GC", 10),
-    ("M6E", "6E", 10),
-    ("SIL", "SI", 20),
-];
-
-/// These expire on the third Friday of each quarter's last month.
-const INDEX_FUTURES: &[&str] = &["ES", "MES", "NQ", "MNQ", "YM", "MYM", "RTY", "M2K"];
+use crate::calendar::ProductGroup;
+use crate::refusal::{ReasonCode, Refusal};
+use crate::value::{Currency, Expiry, Instrument, MissingRate, Percent, Qty, Rates, Root, Spec};
 
 /// What an account trades.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,66 +24,175 @@ const INDEX_FUTURES: &[&str] = &["ES", "MES", "NQ", "MNQ", "YM", "MYM", "RTY", "
 pub enum AssetClass {
     /// Contracts from the contract table.
     Futures,
-    /// Any ticker, with a tick of 0.01 and a point value of 1.
+    /// Stocks, by any ticker.
     Equities,
 }
 
 crate::display_as_serialized!(AssetClass);
 
-/// The contract table.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Contracts {
-    products: BTreeMap<Root, Product>,
-    stock: Spec,
+impl AssetClass {
+    /// Whether `instrument` is of this class.
+    pub fn includes(self, instrument: Instrument) -> bool {
+        instrument.expiry.is_some() == (self == Self::Futures)
+    }
+
+    /// The group whose holiday hours `root` keeps. A future that is not built in keeps those of
+    /// the equity indexes.
+    pub fn group(self, root: Root) -> ProductGroup {
+        if self == Self::Equities {
+            return ProductGroup::Stocks;
+        }
+        let built_in = BUILT_IN.get(&root).map(|product| product.group);
+        built_in.unwrap_or(ProductGroup::EquityIndex)
+    }
 }
 
+/// An instrument's figures as its exchange states them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Listing {
+    /// Its tick size, and its point value in `currency`.
+    pub spec: Spec,
+    /// With none, it is priced in the currency of whichever account holds it.
+    pub currency: Option<Currency>,
+}
+
+impl Listing {
+    /// The listing of a stock that the operator has not described.
+    pub const STOCK: Self = Self { spec: Spec::STOCK, currency: None };
+
+    /// Its spec, with the point value in an account's currency.
+    pub fn converted(self, rates: &Rates) -> Result<Spec, MissingRate> {
+        rates.convert(self.spec, self.currency.unwrap_or(rates.base))
+    }
+}
+
+/// What the exchange's rules say of a built-in root.
 struct Product {
-    spec: Spec,
+    listing: Listing,
+    group: ProductGroup,
+    schedule: Schedule,
     sibling: Option<Root>,
     share_of_parent: Option<Percent>,
-    is_index: bool,
+}
+
+static BUILT_IN: LazyLock<BTreeMap<Root, Product>> = LazyLock::new(|| {
+    let product = |&(root, tick_size, point_value, group, schedule): &built_in::Row| {
+        let as_micro = built_in::MICROS.iter().find(|pair| pair.0 == root);
+        let as_parent = built_in::MICROS.iter().find(|pair| pair.1 == root);
+        let sibling = as_micro.map(|pair| pair.1).or(as_parent.map(|pair| pair.0));
+        let (tick_size, point_value) = (tick_size.parse().ok()?, point_value.parse().ok()?);
+        let spec = Spec { tick_size, point_value };
+        let product = Product {
+            listing: Listing { spec, currency: Some(Currency::USD) },
+            group,
+            schedule,
+            sibling: sibling.and_then(|sibling| sibling.parse().ok()),
+            share_of_parent: as_micro.map(|pair| Percent::whole(pair.2)),
+        };
+        Some((root.parse().ok()?, product))
+    };
+    built_in::PRODUCTS.iter().filter_map(product).collect()
+});
+
+/// The built-in products, and those that the operator has added or changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contracts {
+    products: BTreeMap<Root, Listing>,
+    /// Kept apart because `CL` is both crude oil and Colgate.
+    stocks: BTreeMap<Root, Listing>,
 }
 
 /// The built-in table.
 impl Default for Contracts {
     fn default() -> Self {
-        let product = |&(root, tick_size, point_value): &(&str, &str, &str)| {
-            let as_micro = MICROS.iter().find(|pair| pair.0 == root);
-            let as_parent = MICROS.iter().find(|pair| pair.1 == root);
-            let sibling = as_micro.map(|pair| pair.1).or(as_parent.map(|pair| pair.0));
-            let product = Product {
-                spec: Spec {
-                    tick_size: tick_size.parse().ok()?,
-                    point_value: point_value.parse().ok()?,
-                },
-                sibling: sibling.and_then(|sibling| sibling.parse().ok()),
-                share_of_parent: as_micro.map(|pair| Percent::whole(pair.2)),
-                is_index: INDEX_FUTURES.contains(&root),
-            };
-            Some((root.parse().ok()?, product))
-        };
-        let cent = Price::ONE.percent(Percent::ONE);
-        Self {
-            products: BUILT_IN.iter().filter_map(product).collect(),
-            stock: Spec { tick_size: cent, point_value: PointValue::ONE },
+        let products = BUILT_IN.iter().map(|(root, product)| (*root, product.listing));
+        Self { products: products.collect(), stocks: BTreeMap::new() }
+    }
+}
+
+/// Why an instrument has no value in an account's currency. It prints with the remedy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unvalued {
+    /// The table lacks it.
+    Unlisted(Instrument),
+    /// It is priced in a currency for which the account has no rate.
+    NoRate(Instrument, MissingRate),
+}
+
+impl fmt::Display for Unvalued {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::NoRate(instrument, missing) => write!(f, "{instrument} {missing}"),
+            Self::Unlisted(Instrument { root, expiry }) => {
+                let key = if expiry.is_none() && BUILT_IN.contains_key(&root) {
+                    format!("\"${root}\"")
+                } else if root.to_string().contains('.') {
+                    format!("\"{root}\"")
+                } else {
+                    root.to_string()
+                };
+                write!(
+                    f,
+                    "the tick size and point value of {root} are unknown; the operator can add \
+                     them to the config as [instruments.{key}]"
+                )
+            }
         }
     }
 }
 
+impl From<Unvalued> for Refusal {
+    fn from(unvalued: Unvalued) -> Self {
+        ReasonCode::InvalidInstrument.because(unvalued.to_string())
+    }
+}
+
 impl Contracts {
-    /// The tick size and point value of one contract or stock, if they are known.
-    pub fn spec(&self, class: AssetClass, instrument: Instrument) -> Option<Spec> {
-        match (class, instrument.expiry) {
-            (AssetClass::Futures, Some(_)) => self.product(instrument.root),
-            (AssetClass::Equities, None) => Some(self.stock),
-            _ => None,
-        }
+    /// Adds a root, or changes the figures of one that is there.
+    pub fn set_product(&mut self, root: Root, listing: Listing) {
+        self.products.insert(root, listing);
     }
 
-    /// The tick size and point value that all expiries of a futures root share.
-    pub fn product(&self, root: Root) -> Option<Spec> {
-        self.products.get(&root).map(|product| product.spec)
+    /// Describes one stock, whatever future shares its name.
+    pub fn set_stock(&mut self, ticker: Root, listing: Listing) {
+        self.stocks.insert(ticker, listing);
+    }
+
+    /// The figures that all expiries of a futures root share.
+    pub fn product(&self, root: Root) -> Option<Listing> {
+        self.products.get(&root).copied()
+    }
+
+    /// The figures of anything that an account of `class` holds, whether or not it may trade it.
+    pub fn listing(&self, class: AssetClass, held: Instrument) -> Result<Listing, Unvalued> {
+        let root = held.root;
+        let listing = if held.expiry.is_some() {
+            self.product(root)
+        } else if let Some(stock) = self.stocks.get(&root) {
+            Some(*stock)
+        } else if class == AssetClass::Equities && held.is_stock() {
+            Some(Listing::STOCK)
+        } else {
+            self.product(root).filter(|_| !BUILT_IN.contains_key(&root))
+        };
+        listing.ok_or(Unvalued::Unlisted(held))
+    }
+
+    /// The spec of anything that an account holds, with the point value in the account's currency.
+    pub fn valuation(
+        &self,
+        class: AssetClass,
+        rates: &Rates,
+        held: Instrument,
+    ) -> Result<Spec, Unvalued> {
+        let listing = self.listing(class, held)?;
+        listing.converted(rates).map_err(|missing| Unvalued::NoRate(held, missing))
+    }
+
+    /// The spec, in its own currency, of an instrument that an account of `class` may trade.
+    pub fn spec(&self, class: AssetClass, instrument: Instrument) -> Option<Spec> {
+        let listing = self.listing(class, instrument).ok()?;
+        class.includes(instrument).then_some(listing.spec)
     }
 
     /// Every futures root in the table, in order.
@@ -133,32 +202,51 @@ impl Contracts {
 
     /// A micro's parent, or a parent's micro.
     pub fn sibling(&self, root: Root) -> Option<Root> {
-        self.products.get(&root)?.sibling
+        BUILT_IN.get(&root)?.sibling
     }
 
     /// `qty` of a futures root in full-size contracts: ten MES are one.
     pub fn in_full_contracts(&self, root: Root, qty: Qty) -> Qty {
-        let share = self.products.get(&root).and_then(|product| product.share_of_parent);
+        let share = BUILT_IN.get(&root).and_then(|product| product.share_of_parent);
         share.map_or(qty, |share| qty.percent(share))
     }
 
-    /// The contract of an index future that has the volume. It moves on the Monday before expiry.
+    /// The contract of a built-in root that has the volume on `today`.
     pub fn front(&self, root: Root, today: Date) -> Option<Instrument> {
-        self.products.get(&root).filter(|product| product.is_index)?;
-        let quarter = Date::new(today.year(), (today.month() + 2) / 3 * 3, 1).ok()?;
-        let expires = quarter.nth_weekday_of_month(3, Weekday::Friday).ok()?;
-        let rolled = today >= expires.saturating_sub(4.days());
-        let front = if rolled { quarter.saturating_add(3.months()) } else { quarter };
-        let year = front.year().rem_euclid(100).try_into().ok()?;
-        Some(Instrument {
-            root,
-            expiry: Some(Expiry { year, month: front.month().unsigned_abs() }),
-        })
+        let expiry = BUILT_IN.get(&root)?.schedule.front(today)?;
+        Some(Instrument { root, expiry: Some(expiry) })
     }
 
-    /// Adds a root, or changes the figures of one that is there.
-    pub fn set(&mut self, root: Root, spec: Spec) {
-        let new = Product { spec, sibling: None, share_of_parent: None, is_index: false };
-        self.products.entry(root).or_insert(new).spec = spec;
+    /// The last trading day and the first notice day of a listed contract of a built-in root.
+    pub fn dates(&self, contract: Instrument) -> Option<ContractDates> {
+        BUILT_IN.get(&contract.root)?.schedule.dates(contract.expiry?)
+    }
+
+    /// Refuses an entry in a contract that was never listed, has expired or can go to delivery.
+    /// A root that the operator added is taken to trade until its contract month ends.
+    pub fn check_entry(&self, contract: Instrument, today: Date) -> Result<(), Refusal> {
+        let Instrument { root, expiry: Some(expiry) } = contract else { return Ok(()) };
+        let why = match self.dates(contract) {
+            Some(ContractDates { last_trade, .. }) if today > last_trade => {
+                format!("expired on {last_trade}")
+            }
+            Some(ContractDates { first_notice: Some(notice), .. }) if today >= notice => {
+                format!("can go to delivery from its first notice day, {notice}")
+            }
+            None if BUILT_IN.contains_key(&root) => "is in a month that is never listed".into(),
+            None if expiry < Expiry::holding(today) => "has expired".into(),
+            _ => return Ok(()),
+        };
+        let remedy = match self.front(root, today) {
+            Some(front) => format!("the front contract is {front}"),
+            None => "name a later month".into(),
+        };
+        Err(ReasonCode::InvalidInstrument.because(format!("{contract} {why}; {remedy}")))
+    }
+
+    /// A warning about a position in `held`, from the day on which its front contract moves on.
+    pub fn expiry_warning(&self, held: Instrument, today: Date) -> Option<ExpiryWarning> {
+        let dates = self.dates(held).filter(|dates| dates.is_due(today))?;
+        Some(ExpiryWarning { instrument: held, dates, front: self.front(held.root, today)? })
     }
 }

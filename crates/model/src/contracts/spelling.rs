@@ -3,7 +3,7 @@
 use jiff::civil::Date;
 use smol_str::StrExt;
 
-use super::{AssetClass, Contracts};
+use super::{AssetClass, Contracts, Unvalued};
 use crate::refusal::{ReasonCode, Refusal};
 use crate::suggest::quoted;
 use crate::value::{Expiry, Instrument, Root, Spec};
@@ -27,7 +27,7 @@ impl Contracts {
         today: Date,
     ) -> Result<(Instrument, Spec), Refusal> {
         let (instrument, spec) = self.read_or_root(class, text, today)?;
-        if class == AssetClass::Futures && instrument.expiry.is_none() {
+        if !class.includes(instrument) {
             return Err(self.no_single_contract(text, instrument.root, today));
         }
         Ok((instrument, spec))
@@ -40,19 +40,74 @@ impl Contracts {
         text: &str,
         today: Date,
     ) -> Result<(Instrument, Spec), Refusal> {
+        let named = self.read_name(class, text, today)?;
+        let listing = match class {
+            AssetClass::Futures => self.product(named.root).ok_or(Unvalued::Unlisted(named)),
+            AssetClass::Equities => self.listing(class, named),
+        };
+        Ok((named, listing?.spec))
+    }
+
+    /// Reads a ticker, or a contract or the bare root of a known future, without valuing it.
+    pub fn read_name(
+        &self,
+        class: AssetClass,
+        text: &str,
+        today: Date,
+    ) -> Result<Instrument, Refusal> {
         let name = text.trim().to_ascii_uppercase_smolstr();
         if class == AssetClass::Futures {
             return self.read_future(&name, today);
         }
         let bare = STOCK_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
-        let stock =
-            bare.unwrap_or(&name).parse().ok().map(|root| Instrument { root, expiry: None });
-        stock.and_then(|stock| Some((stock, self.spec(class, stock)?))).ok_or_else(|| {
+        let root = bare.unwrap_or(&name).parse::<Root>().map_err(|_| {
             invalid(format!("{} is not a stock ticker such as SPY or BRK.B", quoted(text)))
+        })?;
+        Ok(Instrument { root: root.for_a_bridge(), expiry: None })
+    }
+
+    /// Reads the name of a position. A person may have opened it at the broker, so it need not be
+    /// of the account's class.
+    pub fn read_held(
+        &self,
+        class: AssetClass,
+        text: &str,
+        today: Date,
+    ) -> Result<Instrument, Refusal> {
+        self.read_name(class, text, today).or_else(|refusal| {
+            let other = match class {
+                AssetClass::Futures => AssetClass::Equities,
+                AssetClass::Equities => AssetClass::Futures,
+            };
+            match self.read_name(other, text, today) {
+                Ok(held) if held.root.is_placeholder() => Ok(held),
+                Ok(held) if other.includes(held) && self.listing(class, held).is_ok() => Ok(held),
+                _ => Err(refusal),
+            }
         })
     }
 
-    fn read_future(&self, name: &str, today: Date) -> Result<(Instrument, Spec), Refusal> {
+    /// Those of `held` that someone who asked for `asked` may have meant: another month, the micro
+    /// or its parent, another share class, or a name that is one slip away.
+    pub fn look_alikes(
+        &self,
+        asked: Instrument,
+        held: impl IntoIterator<Item = Instrument>,
+    ) -> Vec<Instrument> {
+        let stem = |name: &str| name.split(['.', '-']).next().unwrap_or_default().to_owned();
+        let asked_name = asked.root.to_string();
+        let is_alike = |held: &Instrument| {
+            let name = held.root.to_string();
+            let is_one_slip = name.len().max(asked_name.len()) > 2
+                && strsim::damerau_levenshtein(&name, &asked_name) == 1;
+            stem(&name) == stem(&asked_name)
+                || is_one_slip
+                || (held.expiry.is_some() && self.sibling(held.root) == Some(asked.root))
+        };
+        held.into_iter().filter(|held| *held != asked).filter(is_alike).collect()
+    }
+
+    fn read_future(&self, name: &str, today: Date) -> Result<Instrument, Refusal> {
         let symbol = name.split_once(':').map_or(name, |(_exchange, symbol)| symbol);
         let symbol = symbol.strip_prefix('/').unwrap_or(symbol);
         let series = CONTINUOUS.iter().find_map(|mark| symbol.strip_suffix(mark));
@@ -69,7 +124,7 @@ impl Contracts {
         };
         let root = instrument.root;
         match (self.product(root), series) {
-            (Some(spec), None) => Ok((instrument, spec)),
+            (Some(_), None) => Ok(instrument),
             (Some(_), Some(_)) => Err(self.no_single_contract(name, root, today)),
             (None, _) => Err(invalid(format!(
                 "the tick size and point value of {root} are unknown; check the spelling, or the \

@@ -3,10 +3,12 @@
 mod capabilities;
 mod command;
 mod report;
+mod spelling;
 
 pub use capabilities::{Brackets, Capabilities, Modifiable};
 pub use command::*;
 pub use report::*;
+pub use spelling::Spellings;
 
 /// The version of the protocol.
 pub const PROTOCOL: u32 = 1;

@@ -1,49 +1,117 @@
 //! One contract or stock, under its one canonical name.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use arrayvec::ArrayString;
+use jiff::civil::Date;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Money, Name, PointValue, Price, Qty};
+use super::{Money, Name, Percent, PointValue, Price, Qty, Rounding};
 
 /// Text that is not a canonical name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0:.40?} is neither a ticker such as SPY nor a contract such as MES 03-27")]
 pub struct InstrumentError(String);
 
-/// A futures root such as `MES`, or a ticker, in upper case. Its bytes are packed to compare fast.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Root([u64; 2]);
+/// What people and brokers write between a ticker and its share class. The first is canonical.
+const CLASS_SEPARATORS: [u8; 4] = *b".-/ ";
+
+/// A futures root such as `MES`, or a ticker, in upper case.
+///
+/// `BRK.B`, `BRK-B`, `BRK/B` and `BRK B` are equal, and each prints and is stored as `BRK.B`.
+#[derive(Clone, Copy)]
+pub struct Root {
+    /// The bytes of the canonical name, packed to compare fast.
+    name: [u64; 2],
+    /// What was written before the share class, if there is one. A bridge may need it back.
+    class_separator: Option<u8>,
+}
+
+impl PartialEq for Root {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Root {}
+
+impl Ord for Root {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.name.cmp(&other.name)
+    }
+}
+
+impl PartialOrd for Root {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Root {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
 
 /// Room for the longest root and an expiry.
 type Text = ArrayString<22>;
 
 impl Root {
+    fn bytes(self) -> [u8; 16] {
+        (u128::from(self.name[0]) << 64 | u128::from(self.name[1])).to_be_bytes()
+    }
+
     fn text(self) -> Text {
         let mut text = Text::new();
-        let bytes = (u128::from(self.0[0]) << 64 | u128::from(self.0[1])).to_be_bytes();
-        bytes.into_iter().take_while(|byte| *byte != 0).for_each(|byte| text.push(byte.into()));
+        let bytes = self.bytes().into_iter().take_while(|byte| *byte != 0);
+        bytes.for_each(|byte| text.push(byte.into()));
         text
+    }
+
+    /// Whether the name ends in a share class, as `BRK.B` does.
+    pub fn has_share_class(self) -> bool {
+        self.class_separator.is_some()
+    }
+
+    /// The same name in a spelling that a bridge can be sent unasked. A slash or a space is not one.
+    pub(crate) fn for_a_bridge(self) -> Self {
+        let separator = |written| if written == b'-' { written } else { CLASS_SEPARATORS[0] };
+        Self { class_separator: self.class_separator.map(separator), ..self }
+    }
+
+    /// Whether it is a name such as `NT-41`, which the NinjaTrader AddOn gives to whatever is
+    /// neither a plain future nor a stock.
+    pub fn is_placeholder(self) -> bool {
+        matches!(self.bytes(), [b'N', b'T', b'-', b'0'..=b'9', ..])
     }
 }
 
-/// Reads up to 16 letters, digits, dots and hyphens in any case, of which the first is no sign.
+/// Reads up to 16 letters, digits, dots and hyphens in any case, of which the first is no sign. A
+/// last letter may also follow a slash or a space, as a share class does.
 impl FromStr for Root {
     type Err = InstrumentError;
 
     fn from_str(text: &str) -> Result<Self, InstrumentError> {
-        let fits = text.len() <= 16
-            && text.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
+        let mut bytes = [0; 16];
+        let name = bytes.get_mut(..text.len()).ok_or_else(|| InstrumentError(text.into()))?;
+        name.copy_from_slice(text.as_bytes());
+        name.make_ascii_uppercase();
+        let class_separator = match name {
+            [.., separator, b'A'..=b'Z'] if CLASS_SEPARATORS.contains(separator) => {
+                Some(std::mem::replace(separator, CLASS_SEPARATORS[0]))
+            }
+            _ => None,
+        };
+        let fits = name.first().is_some_and(u8::is_ascii_alphanumeric)
+            && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(byte));
         if !fits {
             return Err(InstrumentError(text.into()));
         }
-        let mut bytes = [0; 16];
-        bytes.iter_mut().zip(text.bytes()).for_each(|(to, from)| *to = from.to_ascii_uppercase());
         let packed = u128::from_be_bytes(bytes);
-        Ok(Self([(packed >> 64) as u64, packed as u64]))
+        Ok(Self { name: [(packed >> 64) as u64, packed as u64], class_separator })
     }
 }
 
@@ -56,18 +124,45 @@ pub struct Expiry {
     pub month: u8,
 }
 
+impl Expiry {
+    /// The month that holds `date`.
+    pub fn holding(date: Date) -> Self {
+        Self { year: date.year().rem_euclid(100) as u8, month: date.month().unsigned_abs() }
+    }
+
+    /// The first day of the month, in this century.
+    pub fn first_day(self) -> Option<Date> {
+        Date::new(2000 + i16::from(self.year), self.month.try_into().ok()?, 1).ok()
+    }
+}
+
 /// What is traded: `MES 03-27`, or `SPY`. Its root is its *product*.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Instrument {
     /// The futures root or the ticker.
     pub root: Root,
-    /// A stock has none.
+    /// The contract month. A stock has none.
     pub expiry: Option<Expiry>,
 }
 
 impl Instrument {
     /// A stand-in that no name reads as, and so nobody holds.
-    pub const NONE: Self = Self { root: Root([0; 2]), expiry: None };
+    pub const NONE: Self =
+        Self { root: Root { name: [0; 2], class_separator: None }, expiry: None };
+
+    /// Whether the name is a stock's: it has no expiry, and is no placeholder.
+    pub fn is_stock(self) -> bool {
+        self.expiry.is_none() && !self.root.is_placeholder()
+    }
+
+    /// The name with its share class spelled as it was read: `BRK-B`, where it prints as `BRK.B`.
+    pub fn as_written(self) -> String {
+        let mut name = self.to_string();
+        if let (Some(separator), Some(dot)) = (self.root.class_separator, name.rfind('.')) {
+            name.replace_range(dot..=dot, &char::from(separator).to_string());
+        }
+        name
+    }
 
     fn text(self) -> Text {
         let mut text = self.root.text();
@@ -80,12 +175,13 @@ impl Instrument {
     }
 }
 
-/// Reads the canonical name only. [`Contracts`](pitguard_risk::config::Contracts) reads every spelling.
+/// Reads a ticker, or a contract's canonical name. [`Contracts`](crate::contracts::Contracts) reads
+/// every spelling.
 impl FromStr for Instrument {
     type Err = InstrumentError;
 
     fn from_str(text: &str) -> Result<Self, InstrumentError> {
-        let Some((root, expiry)) = text.split_once(' ') else {
+        let Some((root, expiry)) = text.split_once(' ').filter(|(_, rest)| rest.len() > 1) else {
             return Ok(Self { root: text.parse()?, expiry: None });
         };
         let two_digits = |digits: &str| digits.parse().ok().filter(|_| digits.len() == 2);
@@ -131,7 +227,7 @@ stored_as_text!(Root, Instrument);
 /// How an instrument's price moves, and what a move is worth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
-    /// The smallest move.
+    /// The smallest move of the price. [`tick_at`](Self::tick_at) knows the finer one of a cheap stock.
     pub tick_size: Price,
     /// What one contract gains for a move of one.
     pub point_value: PointValue,
@@ -140,6 +236,22 @@ pub struct Spec {
 impl Spec {
     /// The spec of [`Instrument::NONE`].
     pub const NONE: Self = Self { tick_size: Price::ONE, point_value: PointValue::ONE };
+
+    /// The spec of a stock.
+    pub const STOCK: Self = Self { tick_size: Price::CENT, point_value: PointValue::ONE };
+
+    /// The tick of `instrument` at `price`. A stock under a dollar moves in hundredths of a cent.
+    pub fn tick_at(self, instrument: Instrument, price: Price) -> Price {
+        if self.tick_size == Price::CENT && price < Price::ONE && instrument.is_stock() {
+            return Price::CENT.percent(Percent::ONE);
+        }
+        self.tick_size
+    }
+
+    /// The nearest price on the tick grid of `instrument`, in the direction of `rounding`.
+    pub fn round(self, instrument: Instrument, price: Price, rounding: Rounding) -> Price {
+        price.round_to(self.tick_at(instrument, price), rounding)
+    }
 
     /// What `qty` is worth at `price`, or gains on a move of that size.
     pub fn value(self, qty: Qty, price: Price) -> Money {

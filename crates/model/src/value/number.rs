@@ -2,14 +2,17 @@
 //!
 //! | Type | Decimal places | Largest that is read |
 //! |---|---|---|
-//! | [`Qty`] | 8 | 10^10 |
+//! | [`Qty`] | 9 | 10^10 |
 //! | [`Price`] | 9 | 10^9 |
 //! | [`PointValue`] | 4 | 10^9 |
+//! | [`Rate`] | 9 | 10^6 |
 //! | [`Percent`] | 8 | 10^6 |
 //! | [`Money`], [`Figure`] | 21 | 10^17 |
 //!
-//! Money has as many places as a quantity, a price and a point value together, so their product
-//! is exact. Arithmetic saturates at the range that can be read back, so no input can overflow it.
+//! The product of a quantity, a price and a point value is exact in Money's 21 places, unless all
+//! three use their very last place. No trade does: futures come in whole contracts, and a stock's
+//! price has four places. Arithmetic saturates at the range that can be read back, so no input can
+//! overflow it.
 
 use std::fmt;
 use std::iter::Sum;
@@ -21,6 +24,21 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::Millis;
 use super::decimal::{NumberError, Scale};
 
+/// Which way a number that lies between two steps of a grid goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    /// To the lower step, also for a negative number.
+    Down,
+    /// To the higher step.
+    Up,
+}
+
+/// `units * by / over`, toward zero, without the overflow of multiplying first.
+#[inline]
+fn mul_div(units: i128, by: i128, over: i128) -> i128 {
+    (units / over).saturating_mul(by).saturating_add((units % over).saturating_mul(by) / over)
+}
+
 macro_rules! fixed_point {
     ($(#[$doc:meta])* $name:ident($units:ty), places: $places:literal, digits: $digits:literal) => {
         $(#[$doc])*
@@ -31,7 +49,7 @@ macro_rules! fixed_point {
             const SCALE: Scale = Scale { places: $places, digits: $digits };
             const MOST: i128 = 10_i128.pow($places + $digits);
 
-            /// Nothing.
+            /// Zero.
             pub const ZERO: Self = Self(0);
             /// One.
             pub const ONE: Self = Self::whole(1);
@@ -50,27 +68,27 @@ macro_rules! fixed_point {
                 self.0.into()
             }
 
-            /// Whether it is nothing.
+            /// Whether the number is zero.
             pub fn is_zero(&self) -> bool {
                 self.0 == 0
             }
 
-            /// Whether it is above zero.
+            /// Whether the number is above zero.
             pub fn is_positive(self) -> bool {
                 self.0 > 0
             }
 
-            /// Without its sign.
+            /// The number without its sign.
             pub fn abs(self) -> Self {
                 Self(self.0.abs())
             }
 
-            /// Itself, or zero in place of a negative.
+            /// The number, or zero in place of a negative.
             pub fn at_least_zero(self) -> Self {
                 self.max(Self::ZERO)
             }
 
-            /// So many times itself.
+            /// The number multiplied by `count`.
             pub fn times(self, count: i64) -> Self {
                 Self::from_units(self.units().saturating_mul(count.into()))
             }
@@ -86,16 +104,30 @@ macro_rules! fixed_point {
                 Self(self.0 - self.0.checked_rem(step.0).unwrap_or(0))
             }
 
+            /// The nearest multiple of `step` in the direction of `rounding`.
+            pub fn round_to(self, step: Self, rounding: Rounding) -> Self {
+                let excess = Self(self.0.checked_rem_euclid(step.0).unwrap_or(0));
+                match rounding {
+                    Rounding::Up if !excess.is_zero() => self - excess + step.abs(),
+                    _ => self - excess,
+                }
+            }
+
             /// Whether it lies on the grid of `step`.
             pub fn is_multiple_of(self, step: Self) -> bool {
                 self.round_down_to(step) == self
             }
 
-            /// That share of it, toward zero.
+            /// `share` per cent of the number, toward zero.
             pub fn percent(self, share: Percent) -> Self {
-                let (whole, share) = (Percent::HUNDRED.units(), share.units());
-                let (high, low) = (self.units() / whole, self.units() % whole);
-                Self::from_units(high.saturating_mul(share).saturating_add(low * share / whole))
+                Self::from_units(mul_div(self.units(), share.units(), Percent::HUNDRED.units()))
+            }
+
+            /// The number times `by` and divided by `over`, as in a split. It is exact where the
+            /// type has the places, and otherwise cut toward zero. `over` of zero gives none.
+            pub fn scaled(self, by: Qty, over: Qty) -> Option<Self> {
+                let scaled = || Self::from_units(mul_div(self.units(), by.units(), over.units()));
+                (!over.is_zero()).then(scaled)
             }
         }
 
@@ -184,7 +216,7 @@ macro_rules! figure_from {
 
 fixed_point! {
     /// Contracts or shares. A position is signed; an order's size is not.
-    Qty(i64), places: 8, digits: 10
+    Qty(i128), places: 9, digits: 10
 }
 fixed_point! {
     /// A price, a distance between prices, or a charge for each contract. It may be negative.
@@ -193,6 +225,10 @@ fixed_point! {
 fixed_point! {
     /// What one contract gains when its price rises by one.
     PointValue(i64), places: 4, digits: 9
+}
+fixed_point! {
+    /// What one unit of a currency is worth in another.
+    Rate(i64), places: 9, digits: 6
 }
 fixed_point! {
     /// A share in hundredths: 0.5 is half of one per cent.
@@ -209,7 +245,7 @@ fixed_point! {
 figure_from!(Qty, Price, Percent, Money);
 
 impl Percent {
-    /// All of it.
+    /// A hundred per cent.
     pub const HUNDRED: Self = Self::whole(100);
 
     /// `figure` without the decimal places that a share lacks.
@@ -218,13 +254,30 @@ impl Percent {
     }
 }
 
+impl Price {
+    /// A hundredth, the tick of a stock.
+    pub const CENT: Self = Self::from_units(Self::SCALE.one() / 100);
+}
+
+impl PointValue {
+    /// The point value in another currency. It is rounded up, so that no loss is understated.
+    pub fn converted(self, rate: Rate) -> Self {
+        let one = Rate::SCALE.one();
+        Self::from_units((self.units() * rate.units() + one - 1) / one)
+    }
+}
+
+/// How many units of a quantity times a price times a point value make one unit of Money.
+const PRODUCT_UNITS: i128 = 10_i128
+    .pow(Qty::SCALE.places + Price::SCALE.places + PointValue::SCALE.places - Money::SCALE.places);
+
 impl Qty {
     /// The largest size that a request may name.
     pub const MAX_ORDER: Self = Self::whole(1_000_000_000);
 
     /// What this many are worth at `price`.
     pub fn value(self, price: Price, point_value: PointValue) -> Money {
-        Money::from_units((self.units() * price.units()).saturating_mul(point_value.units()))
+        Money::from_units(mul_div(self.units() * price.units(), point_value.units(), PRODUCT_UNITS))
     }
 
     /// This many, each counting for `weight`.
@@ -241,12 +294,17 @@ impl Qty {
 impl Money {
     /// The price at which `qty` is worth this, to the nearest unit toward zero.
     pub fn price_of(self, qty: Qty, point_value: PointValue) -> Option<Price> {
-        self.0.checked_div(qty.units() * point_value.units()).map(Price::from_units)
+        self.divided_by(qty.units() * point_value.units()).map(Price::from_units)
     }
 
     /// How many this pays for at `price`.
     pub fn buys(self, price: Price, point_value: PointValue) -> Option<Qty> {
-        self.0.checked_div(price.units() * point_value.units()).map(Qty::from_units)
+        self.divided_by(price.units() * point_value.units()).map(Qty::from_units)
+    }
+
+    /// The third factor of a value, given the product of the other two.
+    fn divided_by(self, two_factors: i128) -> Option<i128> {
+        (two_factors != 0).then(|| mul_div(self.0, PRODUCT_UNITS, two_factors))
     }
 }
 
@@ -283,6 +341,31 @@ mod tests {
         assert_eq!(Qty::whole(3).value(n("0.00390625"), n("2000")), n("23.4375"));
         assert_eq!(Qty::ONE.value(n("0.0000005"), n("12500000")), n("6.25"));
         assert_eq!(n::<Qty>("0.00000001").value(n("0.01"), n("0.1")), n("1e-11"));
+        assert_eq!(n::<Qty>("1e-9").value(n("1e-9"), PointValue::ONE), n("1e-18"));
+        let (qty, price) = (n::<Qty>("0.123456789"), n("0.9876"));
+        let cost = qty.value(price, n("1.0837"));
+        assert_eq!(cost, n("0.13213112472353268"));
+        assert_eq!(cost.price_of(qty, n("1.0837")), Some(price));
+        assert_eq!(cost.buys(price, n("1.0837")), Some(qty));
+    }
+
+    #[test]
+    fn a_split_scales_sizes_and_prices_exactly() {
+        let (old, new) = (Qty::whole(2), Qty::whole(3));
+        assert_eq!(Qty::whole(-41).scaled(new, old), Some(n("-61.5")));
+        assert_eq!(Price::whole(100).scaled(old, new), Some(n("66.666666666")));
+        assert_eq!(n::<Qty>("1e10").scaled(n("9e9"), n("1e10")), Some(n("9e9")));
+        assert_eq!(Qty::ONE.scaled(new, Qty::ZERO), None);
+    }
+
+    #[test]
+    fn rounding_to_a_grid_goes_the_chosen_way_on_both_sides_of_zero() {
+        let both = |price| {
+            [Rounding::Down, Rounding::Up].map(|way| n::<Price>(price).round_to(n("0.25"), way))
+        };
+        assert_eq!(both("1.1"), [n("1"), n("1.25")]);
+        assert_eq!(both("-1.1"), [n("-1.25"), n("-1")]);
+        assert_eq!(both("1.25"), [n("1.25"); 2]);
     }
 
     #[test]
@@ -297,7 +380,7 @@ mod tests {
     fn shares_and_steps_round_toward_zero() {
         assert_eq!(Qty::whole(5).percent(n("50")).round_down_to(Qty::ONE), Qty::whole(2));
         assert_eq!(Money::whole(10_000).percent(n("0.5")), Money::whole(50));
-        assert_eq!(Money::whole(100).buys(n("30"), PointValue::ONE), Some(n("3.33333333")));
+        assert_eq!(Money::whole(100).buys(n("30"), PointValue::ONE), Some(n("3.333333333")));
         assert_eq!(Money::whole(100).buys(Price::ZERO, PointValue::ONE), None);
     }
 

@@ -9,7 +9,9 @@ use axum::extract::{State, WebSocketUpgrade};
 use axum::response::Response;
 use axum::routing::get;
 use pitguard_core::engine::{LinkId, Origin, Outgoing};
-use pitguard_model::link::{BridgeFrame, CLOSE_REFUSED, Hello, MAX_FRAME_BYTES, PROTOCOL};
+use pitguard_model::link::{
+    BridgeFrame, CLOSE_REFUSED, Hello, MAX_FRAME_BYTES, PROTOCOL, Spellings,
+};
 use pitguard_model::value::Digest;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
@@ -119,19 +121,21 @@ impl Shared {
             owner.engine().link_opened(now, link, &hello, Origin::Outside);
         });
         opened.await.ok()?;
+        let mut spellings = Spellings::default();
         loop {
             tokio::select! {
                 biased;
                 next = outgoing.recv() => match next? {
                     Outgoing::Close(code) => return Some(code),
                     Outgoing::Frame(frame) => {
-                        let text = Message::text(serde_json::to_string(&frame).ok()?);
+                        let text = Message::text(spellings.write(&frame).ok()?);
                         timeout(PATIENCE, socket.send(text)).await.ok()?.ok()?;
                     }
                 },
                 text = next_text(socket) => {
                     let text = text?;
                     let frame = BridgeFrame::parse(&String::from_utf8_lossy(&self.secrets.mask_json(&text)));
+                    frame.iter().for_each(|frame| spellings.learn(frame));
                     self.queue.tell(move |owner, now| owner.engine().link_frame(now, link, frame)).await.ok()?;
                 }
             }

@@ -52,7 +52,7 @@ impl Market<'_> {
             daily_loss_halt: money("daily_loss_halt")?,
             profit_lock: money("profit_lock")?,
             max_drawdown: table.optional("max_drawdown", drawdown)?,
-            flatten_on_halt: flag("flatten_on_halt")?,
+            flatten_on_halt: table.or("flatten_on_halt", flag("require_stop")?, Item::flag)?,
             trading_window: table.optional("trading_window", window)?,
             flatten_at: table.optional("flatten_at", Item::time)?,
             blackouts: table.optional("blackouts", blackouts)?.unwrap_or_default(),
@@ -98,8 +98,7 @@ impl Market<'_> {
 
     fn comparison(&self, item: Item) -> Checked<Comparison> {
         let instrument = |text: &str, kind| {
-            let (named, _) =
-                self.contracts.read_or_root(self.asset_class, text, READ_AS_OF).ok()?;
+            let named = self.contracts.read_name(self.asset_class, text, READ_AS_OF).ok()?;
             let dated = kind == FactKind::Instrument && self.asset_class == AssetClass::Futures;
             (named.expiry.is_some() == dated).then_some(named)
         };
@@ -108,8 +107,8 @@ impl Market<'_> {
     }
 
     fn allowed(&self, item: Item) -> Checked<Instrument> {
-        let read = self.contracts.read_or_root(self.asset_class, item.text()?, READ_AS_OF);
-        read.map(|(instrument, _)| instrument).map_err(|refusal| {
+        let read = self.contracts.read_name(self.asset_class, item.text()?, READ_AS_OF);
+        read.map_err(|refusal| {
             // Which contract is in front depends on the date, which a config does not know.
             let why = refusal.detail.split("; the front").next().unwrap_or_default();
             item.fault(format!("takes roots, contracts and tickers: {why}"))

@@ -23,7 +23,7 @@ tables! {
     DAEMON "[daemon]": bind paired_mode paired_bind deny_accounts max_requests_per_s;
     LINK "[link]": heartbeat_s down_after_s ack_timeout_s;
     ACCOUNT "[accounts.NAME]":
-        broker_account simulator mode asset_class qty_step timezone day_starts_at
+        broker_account simulator mode asset_class currency rates qty_step timezone day_starts_at
         commission_per_contract guardrails rules;
     SIMULATOR "`simulator`": starting_cash profile;
     GUARDRAILS "[accounts.NAME.guardrails]":
@@ -38,6 +38,6 @@ tables! {
     BLACKOUT "`blackouts`": from to;
     MAX_ORDERS "`max_orders`": per_minute per_hour per_day;
     RULE "[[accounts.NAME.rules]]": name block_when;
-    INSTRUMENT "[instruments.ROOT]": tick_size point_value;
+    INSTRUMENT "[instruments.ROOT]": tick_size point_value currency;
     ALERTS "[alerts]": webhook;
 }

@@ -1,14 +1,14 @@
 //! Reads `config.toml`, down to each account's guardrails.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
 
 use jiff::tz::TimeZoneDatabase;
 use pitguard_model::calendar::{self, Calendar};
-use pitguard_model::contracts::{AssetClass, Contracts};
+use pitguard_model::contracts::{AssetClass, Contracts, Listing};
 use pitguard_model::simulator::Profile;
 use pitguard_model::suggest::nearest;
-use pitguard_model::value::{Millis, NAME_BYTES_MAX, Name, Qty, Root, Spec};
+use pitguard_model::value::{Currency, Millis, NAME_BYTES_MAX, Name, Qty, Rates, Root, Spec};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -135,28 +135,56 @@ fn link(item: Item) -> Checked<LinkConfig> {
 }
 
 fn contracts(all: Item) -> Checked<Contracts> {
-    let (mut contracts, mut seen) = (Contracts::default(), Vec::new());
+    let (mut contracts, mut seen) = (Contracts::default(), BTreeSet::new());
     for item in all.named()? {
-        let root: Root = item.key.parse().map_err(|_| item.fault("must be a root such as MES"))?;
-        if seen.contains(&root) {
-            return Err(item.fault("is there twice, in different letter case"));
+        let ticker = item.key.strip_prefix('$');
+        let root = ticker.unwrap_or(item.key).parse::<Root>();
+        let root = root.map_err(|_| item.fault("must be a root such as MES, or \"$TICKER\""))?;
+        if !seen.insert((root, ticker.is_some())) {
+            return Err(item.fault("is there twice, in different spellings"));
         }
-        seen.push(root);
-        let table = item.table(&keys::INSTRUMENT)?;
-        let spec = match contracts.product(root) {
-            Some(old) => Spec {
-                tick_size: table.optional("tick_size", Item::positive)?.unwrap_or(old.tick_size),
-                point_value: (table.optional("point_value", Item::positive)?)
-                    .unwrap_or(old.point_value),
-            },
-            None => Spec {
-                tick_size: table.required("tick_size", Item::positive)?,
-                point_value: table.required("point_value", Item::positive)?,
-            },
-        };
-        contracts.set(root, spec);
+        match ticker {
+            Some(_) => contracts.set_stock(root, listing(item, Some(Listing::STOCK))?),
+            None => contracts.set_product(root, listing(item, contracts.product(root))?),
+        }
     }
     Ok(contracts)
+}
+
+/// Reads one `[instruments.ROOT]`. What it leaves out is taken from `known`.
+fn listing(item: Item, known: Option<Listing>) -> Checked<Listing> {
+    let table = item.table(&keys::INSTRUMENT)?;
+    let spec = match known.map(|known| known.spec) {
+        Some(known) => Spec {
+            tick_size: table.or("tick_size", known.tick_size, Item::positive)?,
+            point_value: table.or("point_value", known.point_value, Item::positive)?,
+        },
+        None => Spec {
+            tick_size: table.required("tick_size", Item::positive)?,
+            point_value: table.required("point_value", Item::positive)?,
+        },
+    };
+    let currency = table.optional("currency", currency)?;
+    Ok(Listing { spec, currency: currency.or(known.and_then(|known| known.currency)) })
+}
+
+fn currency(item: Item) -> Checked<Currency> {
+    item.scalar("a three-letter code such as \"EUR\"", |text| text.parse().ok())
+}
+
+fn rates(account: &Table) -> Checked<Rates> {
+    let base = account.or("currency", Currency::USD, currency)?;
+    let mut foreign = BTreeMap::new();
+    for item in account.or("rates", Vec::new(), Item::named)? {
+        let code = item.key.parse().map_err(|_| item.fault("must be a currency such as EUR"))?;
+        if code == base {
+            return Err(item.fault("is the account's own currency, and needs no rate"));
+        }
+        if foreign.insert(code, item.positive()?).is_some() {
+            return Err(item.fault("is there twice, in different letter case"));
+        }
+    }
+    Ok(Rates { base, foreign })
 }
 
 fn accounts(all: Item, contracts: &Contracts) -> Checked<BTreeMap<Name, AccountConfig>> {
@@ -219,6 +247,7 @@ fn account(name: Name, table: &Table, contracts: &Contracts) -> Checked<AccountC
         simulator,
         mode,
         asset_class,
+        rates: rates(table)?,
         qty_step,
         calendar,
         commission_per_contract: commission.unwrap_or_default(),

@@ -20,10 +20,10 @@ pub use keys::{KEYS, Keys};
 pub use rule::{Comparison, Fact, FactKind, FactValue, Rule};
 pub use source::{Change, Source};
 
-use pitguard_model::calendar::{Calendar, TradingWindow};
-use pitguard_model::contracts::{AssetClass, Contracts};
+use pitguard_model::calendar::{Calendar, ProductGroup, TradingDay, TradingWindow};
+use pitguard_model::contracts::{AssetClass, Contracts, Unvalued};
 use pitguard_model::simulator::{AccountSettings, Profile, Settings};
-use pitguard_model::value::{Instrument, Millis, Money, Name, Percent, Price, Qty, Spec};
+use pitguard_model::value::{Instrument, Millis, Money, Name, Percent, Price, Qty, Rates, Spec};
 
 /// Everything in `config.toml`.
 #[derive(Clone, Debug)]
@@ -96,6 +96,8 @@ pub struct AccountConfig {
     pub mode: Mode,
     /// What it trades.
     pub asset_class: AssetClass,
+    /// Its currency, and what other currencies are worth in it.
+    pub rates: Rates,
     /// Every size is a multiple of this.
     pub qty_step: Qty,
     /// Its time zone and the start of its trading day.
@@ -106,6 +108,21 @@ pub struct AccountConfig {
     pub guardrails: Guardrails,
     /// The operator's own rules.
     pub rules: Vec<Rule>,
+}
+
+impl AccountConfig {
+    /// When `day` is flattened, if `flatten_at` is set. On a holiday that is as much earlier as
+    /// the first of the account's allowed products closes.
+    pub fn flatten_moment(&self, day: &TradingDay) -> Option<Timestamp> {
+        let flatten_at = self.guardrails.flatten_at?;
+        let moment = |group| self.calendar.flatten_moment(day, flatten_at, group);
+        let allowed = self.guardrails.instrument_allowlist.as_deref().unwrap_or_default();
+        match self.asset_class {
+            AssetClass::Equities => Some(moment(ProductGroup::Stocks)),
+            _ if allowed.is_empty() => ProductGroup::FUTURES.into_iter().map(moment).min(),
+            class => allowed.iter().map(|allowed| moment(class.group(allowed.root))).min(),
+        }
+    }
 }
 
 /// A simulated account's settings.
@@ -324,6 +341,7 @@ impl Config {
                 starting_cash,
                 capabilities: profile.capabilities(),
                 asset_class: account.asset_class,
+                rates: account.rates.clone(),
                 qty_step: account.qty_step,
                 calendar: account.calendar.clone(),
                 commission_per_contract: account.commission_per_contract,
@@ -334,8 +352,15 @@ impl Config {
         Settings { contracts: self.contracts.clone(), heartbeat: self.link.heartbeat, accounts }
     }
 
-    /// The tick size and point value of `instrument` in `account`, if they are known.
+    /// The spec of an instrument that `account` may trade, with the point value in its currency.
     pub fn spec(&self, account: &AccountConfig, instrument: Instrument) -> Option<Spec> {
-        self.contracts.spec(account.asset_class, instrument)
+        let spec = self.valuation(account, instrument).ok();
+        spec.filter(|_| account.asset_class.includes(instrument))
+    }
+
+    /// The spec of anything that `account` holds, even of another asset class, with the point value
+    /// in the account's currency.
+    pub fn valuation(&self, account: &AccountConfig, held: Instrument) -> Result<Spec, Unvalued> {
+        self.contracts.valuation(account.asset_class, &account.rates, held)
     }
 }

@@ -40,6 +40,15 @@ impl<'a> Table<'a> {
         self.item(key).map(read).transpose()
     }
 
+    pub(super) fn or<T>(
+        &self,
+        key: &'a str,
+        default: T,
+        read: impl FnOnce(Item<'a>) -> Checked<T>,
+    ) -> Checked<T> {
+        self.item(key).map_or(Ok(default), read)
+    }
+
     pub(super) fn required<T>(
         &self,
         key: &'a str,

@@ -8,18 +8,16 @@ use super::{Case, Notes, Verdict};
 
 pub(super) fn trading_window(case: &Case, _: &mut Notes) -> Verdict {
     let (account, now, day) = (case.account, case.facts.now, &case.facts.day.span);
-    let (calendar, class) = (&account.calendar, account.asset_class);
+    let group = account.asset_class.group(case.order.terms.instrument.root);
     let code = ReasonCode::OutsideTradingWindow;
     let window = case.limits().trading_window.as_ref();
-    if let Some(closure) = window.and_then(|window| calendar.closure(now, window, class)) {
+    if let Some(closure) = window.and_then(|window| account.calendar.closure(now, window, group)) {
         return Err(closed(code, &closure.why, now, closure.reopens));
     }
-    match case.limits().flatten_at {
-        Some(time) if now >= calendar.flatten_moment(day, time, class) => {
-            Err(closed(code, "today's flatten_at has passed", now, Some(day.end)))
-        }
-        _ => Ok(()),
+    if account.flatten_moment(day).is_some_and(|moment| now >= moment) {
+        return Err(closed(code, "today's flatten_at has passed", now, Some(day.end)));
     }
+    Ok(())
 }
 
 pub(super) fn blackouts(case: &Case, _: &mut Notes) -> Verdict {

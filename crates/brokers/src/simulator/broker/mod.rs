@@ -201,7 +201,9 @@ impl Broker<'_> {
 
     fn spec(&self, instrument: Instrument) -> Option<Spec> {
         let held = self.account.books.holdings().get(&instrument).map(|holding| holding.spec);
-        held.or_else(|| self.shared.contracts.spec(self.account.settings.asset_class, instrument))
+        let (class, rates) = (self.account.settings.asset_class, &self.account.settings.rates);
+        let listed = || self.shared.contracts.valuation(class, rates, instrument).ok();
+        held.or_else(|| listed().filter(|_| class.includes(instrument)))
     }
 
     /// The price of `instrument`. A future gets one when it is first asked for.

@@ -60,7 +60,7 @@ pub(super) struct Broker {
 fn spec(instrument: Instrument) -> Spec {
     let contracts = Contracts::default();
     let stock = || contracts.spec(AssetClass::Equities, instrument);
-    contracts.product(instrument.root).or_else(stock).unwrap()
+    contracts.product(instrument.root).map(|listing| listing.spec).or_else(stock).unwrap()
 }
 
 fn is_live(order: &OrderReport) -> bool {

@@ -62,6 +62,7 @@ fn the_defaults_are_those_of_the_manual() {
         broker_account = 'Sim101'
         mode = 'paper'
         asset_class = 'futures'
+        currency = 'USD'
         qty_step = 1
         timezone = 'America/New_York'
         day_starts_at = '18:00'
@@ -75,6 +76,23 @@ fn the_defaults_are_those_of_the_manual() {
         settings(&Config::load(written).unwrap()),
         settings(&Config::load(ACCOUNT).unwrap())
     );
+}
+
+#[test]
+fn a_halt_flattens_by_default_where_stops_are_required() {
+    for (written, flattens) in [
+        ("", false),
+        ("require_stop = true", true),
+        ("require_stop = true, flatten_on_halt = false", false),
+        ("flatten_on_halt = true", true),
+    ] {
+        let config = Config::load(&format!("{ACCOUNT}accounts.sim.guardrails = {{ {written} }}"));
+        assert_eq!(
+            config.unwrap().accounts["sim"].guardrails.flatten_on_halt,
+            flattens,
+            "{written}"
+        );
+    }
 }
 
 #[test]
@@ -164,6 +182,11 @@ fn senseless_settings_are_refused() {
         link.ack_timeout_s = 0 => above 0
         instruments.FDXS.tick_size = 1 => needs `point_value`
         instruments = { ES.tick_size = 1, es.tick_size = 2 } => twice
+        instruments.ES.currency = 'dollars' => three-letter code
+        accounts.sim.rates.euro = 1.1 => a currency such as EUR
+        accounts.sim.rates.usd = 1 => own currency
+        accounts.sim.rates.EUR = 0 => above 0
+        accounts.sim.rates = { EUR = 1.1, eur = 1.2 } => twice
         accounts.two.broker_account = 'SIM101' => already that of `sim`
         accounts.SIM.broker_account = 'Sim102' => twice
         accounts.'a/b'.broker_account = 'Sim102' => cannot name an account

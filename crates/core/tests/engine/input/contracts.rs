@@ -1,7 +1,10 @@
 use pitguard_model::contracts::AssetClass::{Equities, Futures};
 use pitguard_model::contracts::Contracts;
+use pitguard_model::link::{BridgeFrame, DaemonFrame, Spellings};
 use pitguard_model::refusal::ReasonCode;
-use pitguard_model::value::Qty;
+use pitguard_model::value::{Instrument, Qty};
+use pitguard_risk::config::Config;
+use serde_json::{Value, json};
 
 use super::TODAY;
 use crate::support::{assert_says, v};
@@ -55,7 +58,7 @@ fn a_name_with_no_fixed_contract_is_refused_with_the_front_one() {
     {
         assert_says(&future(text).unwrap_err(), "the front contract is MES 03-27");
     }
-    assert_says(&future("CL").unwrap_err(), "CL MM-YY");
+    assert_says(&future("CL").unwrap_err(), "the front contract is CL 02-27");
 }
 
 #[test]
@@ -92,7 +95,7 @@ fn a_ticker_is_never_read_as_a_contract() {
         let (instrument, spec) = stock(text).unwrap();
         assert_eq!((instrument, spec.tick_size, spec.point_value), (v(name), v("0.01"), v("1")));
     }
-    for text in ["MES 03-27", "LSE:SHEL", "=SUM(A1)", "SPY, QQQ"] {
+    for text in ["MES 03-27", "LSE:SHEL", "=SUM(A1)", "SPY, QQQ", "SPY QQQ", "NT-41"] {
         assert_eq!(stock(text), None, "{text}");
     }
 }
@@ -103,7 +106,7 @@ fn a_tick_is_worth_what_the_exchange_says() {
         GC 10, MGC 1, SI 25, SIL 5, HG 12.5, ZB 31.25, ZN 15.625, ZF 7.8125, ZT 7.8125, 6E 6.25, \
         M6E 1.25, 6B 6.25, 6J 6.25, ZC 12.5, ZS 12.5, ZW 12.5, MBT 0.5, MET 0.05";
     for (root, worth) in ticks.split(", ").map(|pair| pair.split_once(' ').unwrap()) {
-        let spec = Contracts::default().product(v(root)).unwrap();
+        let spec = Contracts::default().product(v(root)).unwrap().spec;
         assert_eq!(spec.value(Qty::ONE, spec.tick_size), v(worth), "{root}");
     }
 }
@@ -124,13 +127,88 @@ fn micros_count_as_a_share_of_their_parents() {
 }
 
 #[test]
-fn the_front_contract_moves_on_the_monday_before_expiry() {
-    for (today, front) in [
-        ("2027-03-14", "MNQ 03-27"),
-        ("2027-03-15", "MNQ 06-27"),
-        ("2027-04-01", "MNQ 06-27"),
-        ("2027-12-31", "MNQ 03-28"),
-    ] {
-        assert_eq!(Contracts::default().front(v("MNQ"), v(today)), Some(v(front)));
+fn every_spelling_of_a_share_class_is_one_stock() {
+    for text in ["BRK.B", "BRK-B", "BRK/B", "brk b"] {
+        let (read, _) = Contracts::default().read(Equities, text, TODAY).unwrap();
+        let stored: Instrument = serde_json::from_value(json!(text)).unwrap();
+        assert_eq!((read, stored), (v("BRK.B"), v("BRK.B")));
+        assert_eq!((read.to_string(), json!(stored)), ("BRK.B".into(), json!("BRK.B")));
     }
+    for name in ["NT-41", "BTC-USD", "BRKB", "BRK.A"] {
+        assert_eq!(v::<Instrument>(name).to_string(), name);
+    }
+}
+
+#[test]
+fn a_bridge_is_sent_its_own_spelling_of_a_share_class() {
+    let sent = |spellings: &Spellings, asked: &str| {
+        let (instrument, _) = Contracts::default().read(Equities, asked, TODAY).unwrap();
+        let frame = DaemonFrame::Subscribe { request_id: "r".into(), instrument };
+        v::<Value>(&spellings.write(&frame).unwrap())["instrument"].clone()
+    };
+    let mut spellings = Spellings::default();
+    assert_eq!(["BRK-B", "BRK/B"].map(|asked| sent(&spellings, asked)), ["BRK-B", "BRK.B"]);
+    for spelled in ["BRK-B", "BRK B", "BRK.B"] {
+        let quote = json!({"type": "quote", "instrument": spelled, "last": 500});
+        spellings.learn(&BridgeFrame::parse(&quote.to_string()).unwrap());
+        assert_eq!(["BRK.B", "BRK-B"].map(|asked| sent(&spellings, asked)), [spelled; 2]);
+    }
+}
+
+#[test]
+fn look_alikes_are_other_months_siblings_share_classes_and_slips() {
+    let held = ["MES 06-27", "ES 03-27", "MNQ 03-27", "BRK.A", "GOOGL", "SPY", "V"].map(v);
+    for (asked, alike) in [
+        ("MES 03-27", "[MES 06-27, ES 03-27]"),
+        ("BRK.B", "[BRK.A]"),
+        ("BRK", "[BRK.A]"),
+        ("GOOG", "[GOOGL]"),
+        ("SYP", "[SPY]"),
+        ("SPY", "[]"),
+        ("F", "[]"),
+    ] {
+        assert_eq!(format!("{:?}", Contracts::default().look_alikes(v(asked), held)), alike);
+    }
+}
+
+#[test]
+fn a_holding_is_valued_in_the_accounts_currency_or_gets_a_remedy() {
+    let config = Config::load(
+        "accounts.futures = { broker_account = 'A', rates.EUR = 1.0837 }
+        accounts.stocks = { broker_account = 'B', asset_class = 'equities' }
+        accounts.euros = { broker_account = 'C', currency = 'eur' }
+        [instruments]
+        FDXS = { tick_size = 1, point_value = 1, currency = 'EUR' }
+        PL = { tick_size = 0.1, point_value = 50 }
+        SPY = { tick_size = 0.01, point_value = 1 }
+        NT-41 = { tick_size = 0.01, point_value = 100 }
+        CL.tick_size = 0.02
+        '$MET' = {}
+        '$SAP'.currency = 'EUR'",
+    )
+    .unwrap();
+    for (account, held, says) in [
+        ("futures", "FDXS 03-27", "worth 1.0837."),
+        ("euros", "FDXS 03-27", "worth 1."),
+        ("stocks", "FDXS 03-27", "priced in EUR, and the account is kept in USD"),
+        ("euros", "MES 03-27", "`rates = { USD = ... }`"),
+        ("stocks", "MES 03-27", "worth 5."),
+        ("stocks", "PL", "worth 1."),
+        ("stocks", "SAP", "priced in EUR"),
+        ("stocks", "NT-41", "worth 100."),
+        ("stocks", "NT-42", "[instruments.NT-42]"),
+        ("futures", "SPY", "worth 1."),
+        ("futures", "QQQ", "[instruments.QQQ]"),
+        ("futures", "BRK-B", "[instruments.\"BRK.B\"]"),
+        ("futures", "CL", "[instruments.\"$CL\"]"),
+        ("futures", "MET", "worth 1."),
+        ("futures", "MET 03-27", "worth 0.1."),
+    ] {
+        let said = match config.valuation(&config.accounts[account], v(held)) {
+            Ok(spec) => format!("worth {}.", spec.point_value),
+            Err(unvalued) => unvalued.to_string(),
+        };
+        assert_says(&said, says);
+    }
+    assert_eq!(config.spec(&config.accounts["futures"], v("SPY")), None);
 }

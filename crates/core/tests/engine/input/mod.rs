@@ -4,6 +4,7 @@ mod batch;
 mod calendar;
 mod config;
 mod contracts;
+mod expiry;
 mod reply;
 mod schema;
 
@@ -21,6 +22,9 @@ static CONFIG: LazyLock<Config> = LazyLock::new(|| {
     let accounts = "
         accounts.sim.broker_account = 'Sim101'
         accounts.secret.broker_account = 'Sim102'
+        accounts.travel = { broker_account = 'Sim104', rates.EUR = 1.1 }
+        accounts.fractions = { broker_account = 'Sim105', asset_class = 'equities', qty_step = 1e-9 }
+        instruments.FDXS = { tick_size = 1, point_value = 1, currency = 'EUR' }
         accounts.stocks = { broker_account = 'Sim103', asset_class = 'equities', qty_step = 0.01 }";
     Config::load(accounts).unwrap()
 });

@@ -215,7 +215,7 @@ fn an_account_outside_the_token_is_like_one_that_does_not_exist() {
     };
     let hidden = refused(json!({"account": "secret", "qty": 0.5}));
     assert_eq!((hidden.account, hidden.refusal.reason_code), (None, ReasonCode::UnknownAccount));
-    assert!(hidden.refusal.detail.ends_with("you may use: sim, stocks"));
+    assert!(hidden.refusal.detail.ends_with("you may use: fractions, sim, stocks, travel"));
     assert_eq!(
         refused(json!({"account": "none", "qty": 0})).refusal.reason_code,
         ReasonCode::InvalidQty
@@ -233,5 +233,44 @@ fn every_schema_is_flat_and_says_what_the_parser_requires() {
         }
         let expected = if schema["required"].is_null() { "OK" } else { "MISSING_FIELD" };
         assert_eq!(code(&read(operation, "{}")), expected);
+    }
+}
+
+#[test]
+fn a_stock_under_a_dollar_has_four_decimals_and_a_quantity_has_nine() {
+    check_orders(
+        r#"
+        OK "account": "stocks", "instrument": "SNDL", "order_type": "LIMIT", "limit_price": 0.9999
+        OK "account": "stocks", "instrument": "SNDL", "stop_loss": 0.4321, "take_profit": 1.01
+        INVALID_PRICE "account": "stocks", "instrument": "SNDL", "stop_loss": 0.43215
+        INVALID_PRICE "account": "stocks", "instrument": "SNDL", "stop_loss": 1.0001
+        INVALID_PRICE "instrument": "CL 03-27", "stop_loss": 0.4321
+        OK "account": "fractions", "instrument": "SPY", "qty": 0.123456789
+        INVALID_QTY "account": "fractions", "instrument": "SPY", "qty": 0.1234567891
+    "#,
+    );
+}
+
+#[test]
+fn an_order_in_another_currency_needs_a_rate_and_getting_out_does_not() {
+    let refusal = place(json!({"instrument": "FDXS 03-27"})).unwrap_err();
+    assert_eq!(refusal.reason_code, ReasonCode::InvalidInstrument);
+    assert_says(&refusal.detail, "`rates = { EUR = ... }`");
+    let Ok(Request::Write(_, Write::Place(order), _)) =
+        place(json!({"account": "travel", "instrument": "FDXS 03-27"}))
+    else {
+        panic!("the order was not read")
+    };
+    assert_eq!(order.spec.point_value, v("1.1"));
+    assert_eq!(code(&position(ClosePosition, json!({"instrument": "FDXS"}))), "OK");
+    assert_eq!(code(&position(SetExits, json!({"instrument": "FDXS", "stop_loss": 9}))), "OK");
+}
+
+#[test]
+fn a_position_of_another_asset_class_can_be_closed_by_name() {
+    for (account, name) in [("stocks", "MES 03-27"), ("stocks", "NT-41"), ("sim", "NT-41")] {
+        let close = position(ClosePosition, json!({"account": account, "instrument": name}));
+        let Ok(Request::Write(_, Write::Close(held), _)) = close else { panic!("{close:?}") };
+        assert_eq!(held, PositionRef::Instrument(v(name)));
     }
 }

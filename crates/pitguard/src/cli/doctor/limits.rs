@@ -1,21 +1,14 @@
 //! What a valid config leaves unguarded.
 
-use jiff::ToSpan;
-use jiff::civil::Date;
-use pitguard_model::calendar::HOLIDAYS_END;
 use pitguard_model::contracts::AssetClass;
 use pitguard_risk::config::{AccountConfig, Config, Mode, Trailing};
 
 use super::{Findings, Level};
 
-/// How long before the holiday table ends that is pointed out.
-const NOTICE_DAYS: i32 = 90;
-
-pub(super) fn examine(config: &Config, today: Date, found: &mut Findings) {
+pub(super) fn examine(config: &Config, found: &mut Findings) {
     for account in config.accounts.values().filter(|account| account.mode != Mode::ReadOnly) {
         unset_guardrails(account, found);
         moving_loss_limit(account, found);
-        holidays(account, today, found);
     }
 }
 
@@ -63,37 +56,16 @@ fn moving_loss_limit(account: &AccountConfig, found: &mut Findings) {
     found.add(Level::Warning, "loss limit", detail, remedy);
 }
 
-fn holidays(account: &AccountConfig, today: Date, found: &mut Findings) {
-    let set = &account.guardrails;
-    let is_used = set.trading_window.is_some() || set.flatten_at.is_some();
-    if is_used && today.saturating_add(NOTICE_DAYS.days()) > HOLIDAYS_END {
-        let level = if today > HOLIDAYS_END { Level::Fault } else { Level::Warning };
-        let detail = format!("{}: holidays are known only up to {HOLIDAYS_END}", account.name);
-        let remedy = "upgrade pitguard, or list later ones in trading_window's closed_dates";
-        found.add(level, "holidays", detail, remedy);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn finding(guardrails: &str, today: Date, check: &str) -> Option<(Level, String)> {
+    fn finding(guardrails: &str, check: &str) -> Option<(Level, String)> {
         let text =
             format!("[accounts.a]\nbroker_account='A'\n[accounts.a.guardrails]\n{guardrails}");
         let mut found = Findings::default();
-        examine(&Config::load(&text).unwrap(), today, &mut found);
+        examine(&Config::load(&text).unwrap(), &mut found);
         found.0.into_iter().find(|it| it.check == check).map(|it| (it.level, it.remedy.unwrap()))
-    }
-
-    #[test]
-    fn the_end_of_the_holiday_table_is_a_warning_and_then_a_fault() {
-        let level = |days: i32| {
-            finding("flatten_at = '16:00'", HOLIDAYS_END + days.days(), "holidays").map(|it| it.0)
-        };
-        let expected = [None, Some(Level::Warning), Some(Level::Warning), Some(Level::Fault)];
-        assert_eq!([-90, -89, 0, 1].map(level), expected);
-        assert_eq!(finding("", HOLIDAYS_END + 1.day(), "holidays"), None);
     }
 
     #[test]
@@ -111,7 +83,7 @@ mod tests {
             (&floor("intraday", 100), None),
             (&floor("end_of_day", 0), None),
         ] {
-            let found = finding(guardrails, HOLIDAYS_END, "loss limit").map(|it| it.1);
+            let found = finding(guardrails, "loss limit").map(|it| it.1);
             assert_eq!(found.as_deref(), remedy, "{guardrails}");
         }
     }

@@ -2,8 +2,6 @@
 
 mod limits;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use pitguard_core::access::Agent;
 use pitguard_core::record::DAEMON;
 use pitguard_core::state::Kill;
@@ -107,7 +105,7 @@ fn examine(home: &Home, found: &mut Findings) {
         for fault in crate::addon::check(home, &config, bridges) {
             found.add(Level::Fault, "addon", fault.what, fault.remedy);
         }
-        limits::examine(&config, TimeZone::UTC.to_datetime(Timestamp::now()).date(), found);
+        limits::examine(&config, found);
     }
 }
 
