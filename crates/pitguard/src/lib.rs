@@ -1,4 +1,7 @@
 //! Guardrails, a kill switch and an audit trail between an AI trading agent and a broker.
+//!
+//! `daemon` owns the engine and hands out a handle for each kind of caller. `api`, `console` and
+//! `alerts` each build on one handle, `serve` joins them into a process, and `cli` is on top.
 
 pub mod addon;
 mod alerts;
@@ -10,6 +13,8 @@ pub mod daemon;
 mod demo;
 pub mod failure;
 pub mod home;
+mod serve;
+mod terminal;
 mod words;
 
 use pitguard_model::text;

@@ -12,7 +12,7 @@ use ureq::tls::TlsConfig;
 use super::Alert;
 use super::shape::Shape;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Blocks until the endpoint has answered. It goes through no proxy and follows no redirect, since
 /// either would hand the address or the alert to someone whom the config does not name.
@@ -27,7 +27,7 @@ pub(super) fn send(Webhook(address): &Webhook, alert: &Alert) -> Result<(), Stri
         .proxy(None)
         .max_redirects(0)
         .http_status_as_error(false)
-        .timeout_global(Some(PATIENCE))
+        .timeout_global(Some(TIMEOUT))
         .user_agent("pitguard")
         .tls_config(tls.build());
     let request = ureq::Agent::from(config.build()).post(uri);
@@ -36,7 +36,7 @@ pub(super) fn send(Webhook(address): &Webhook, alert: &Alert) -> Result<(), Stri
     match request.send(&message.body) {
         Ok(response) if response.status().is_success() => Ok(()),
         Ok(response) => Err(format!("the webhook answered {}", response.status())),
-        Err(Error::Timeout(_)) => Err(format!("no answer in {} s", PATIENCE.as_secs())),
+        Err(Error::Timeout(_)) => Err(format!("no answer in {} s", TIMEOUT.as_secs())),
         Err(Error::HostNotFound) => Err("the webhook's host is unknown".to_owned()),
         Err(Error::Io(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
             Err("TLS failed, or the certificate is not trusted".to_owned())

@@ -132,7 +132,7 @@ fn install(home: &Home, dir: Option<PathBuf>, host: Option<&str>) -> Result {
     }
     if edit.is_some() {
         show::blank();
-        ACCOUNT_BLOCK.lines().for_each(show::line);
+        ACCOUNT_BLOCK.lines().for_each(crate::terminal::line);
     }
     Ok(())
 }

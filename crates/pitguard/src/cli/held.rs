@@ -11,11 +11,12 @@ use pitguard_model::value::{Millis, OrderId};
 use serde_json::json;
 
 use super::ask::{Passphrase, ask, failure, next_line};
-use super::show::{self, Format, aside, say, verdict};
+use super::show::{self, Format, aside, say};
 use crate::daemon::operator::Command::*;
 use crate::daemon::operator::{self, Declined, is_running};
 use crate::failure::{Failure, Result};
 use crate::home::Home;
+use crate::words::verdict;
 use crate::words::{known, order};
 
 /// How often `approve` looks for new held orders.

@@ -10,7 +10,7 @@ mod doctor;
 mod held;
 mod serve;
 mod setup;
-pub(crate) mod show;
+mod show;
 mod sim;
 mod status;
 mod stop;

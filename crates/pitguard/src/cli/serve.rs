@@ -24,7 +24,7 @@ pub(super) enum Command {
 impl Command {
     pub(super) fn run(self, home: &Home) -> Result {
         match self {
-            Self::Run => crate::daemon::run(home, |bind, config| {
+            Self::Run => crate::serve::run(home, |bind, config| {
                 let _ = std::io::stdout().write_all(welcome(home, bind, config).as_bytes());
             }),
             Self::Mcp => {

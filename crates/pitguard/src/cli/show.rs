@@ -1,4 +1,4 @@
-//! What commands print. Every line is sanitized, since most can hold an agent's or a broker's text.
+//! What commands print: lines, tables and JSON.
 
 use std::io::{self, Write};
 
@@ -8,27 +8,9 @@ use pitguard_core::outcome::Outcome;
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
+pub(super) use crate::terminal::{aside, blank, say};
 use crate::text::{sanitize, sanitize_json};
-use crate::words::{order, part};
-
-/// Prints one line. A reader that has gone away must not stop a command halfway, so it cannot fail.
-macro_rules! say {
-    ($($format:tt)*) => { $crate::cli::show::line(&format!($($format)*)) };
-}
-pub(crate) use say;
-
-pub(crate) fn line(text: &str) {
-    let _ = writeln!(io::stdout(), "{}", sanitize(text).trim_end());
-}
-
-pub(crate) fn blank() {
-    line("");
-}
-
-/// Prints a line on standard error, which keeps it out of what a script reads.
-pub(crate) fn aside(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", sanitize(text));
-}
+use crate::words::verdict;
 
 /// Prints aligned columns, or nothing if there is no row.
 pub(super) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
@@ -64,17 +46,4 @@ impl Format {
         self.print(outcome, |outcome| say!("{}", verdict(outcome)))?;
         if outcome.status.is_refusal() { Err(Failure::Reported) } else { Ok(()) }
     }
-}
-
-/// An outcome on one line.
-pub(crate) fn verdict(outcome: &Outcome) -> String {
-    let what = outcome.side.map(|_| order(outcome));
-    format!(
-        "{}{}{}{}{}",
-        outcome.status,
-        part(" ", outcome.reason_code, ""),
-        part(" at ", outcome.placed.and_then(|placed| placed.avg_fill_price), ""),
-        part(": ", what, ""),
-        part(": ", outcome.detail.as_ref(), ""),
-    )
 }

@@ -5,12 +5,13 @@
 
 mod account;
 mod chart;
-mod door;
+
 mod feed;
 mod gauge;
 mod history;
 mod live;
 mod page;
+mod sign_in;
 
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ use axum::{Json, Router};
 use tokio::sync::Semaphore;
 
 use crate::daemon::ConsoleHandle;
-use door::Door;
+use sign_in::SignIn;
 
 /// How many pages are kept live at once.
 const VIEWERS_MAX: usize = 8;
@@ -55,7 +56,7 @@ macro_rules! asset {
 #[derive(Clone)]
 pub(crate) struct Console {
     daemon: ConsoleHandle,
-    door: Arc<Door>,
+    sign_in: Arc<SignIn>,
     viewers: Arc<Semaphore>,
 }
 
@@ -63,12 +64,12 @@ impl Console {
     /// The console of the daemon on `port`. Nobody is signed in to it.
     pub(crate) fn new(daemon: ConsoleHandle, port: u16) -> Self {
         let viewers = Arc::new(Semaphore::new(VIEWERS_MAX));
-        Self { daemon, door: Arc::new(Door::new(port)), viewers }
+        Self { daemon, sign_in: Arc::new(SignIn::new(port)), viewers }
     }
 
     /// A path that signs one browser in.
     pub(crate) fn one_time_path(&self) -> anyhow::Result<String> {
-        Ok(format!("/console/enter/{}", self.door.issue_code()?))
+        Ok(format!("/console/enter/{}", self.sign_in.issue_code()?))
     }
 
     /// Its routes, which an agent's token does not open.
@@ -96,7 +97,7 @@ async fn harden(mut response: Response) -> Response {
 }
 
 async fn admit(State(console): State<Console>, request: Request, next: Next) -> Response {
-    if !console.door.knows(request.headers()) {
+    if !console.sign_in.knows(request.headers()) {
         signed_out()
     } else if request.method() != Method::GET && !request.headers().contains_key(OWN_SCRIPT) {
         StatusCode::FORBIDDEN.into_response()
@@ -110,7 +111,7 @@ fn signed_out() -> Response {
 }
 
 async fn enter(State(console): State<Console>, Path(code): Path<String>) -> Response {
-    let Some(cookie) = console.door.redeem(&code) else { return signed_out() };
+    let Some(cookie) = console.sign_in.redeem(&code) else { return signed_out() };
     ([(header::SET_COOKIE, cookie)], Html(page::entering().into_string())).into_response()
 }
 

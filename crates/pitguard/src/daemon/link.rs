@@ -21,15 +21,15 @@ use super::secrets::Secrets;
 use crate::home::Home;
 
 /// How long a bridge has to say hello, to take a frame, or to acknowledge a close.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// A socket that has not said hello is dropped once this many newer ones have opened.
-const MAX_STRANGERS: u64 = 16;
+const MAX_AWAITING_HELLO: u64 = 16;
 /// How many frames may wait for a bridge before it counts as gone.
 const MAX_UNSENT_FRAMES: usize = 8192;
 
 /// All that a bridge can do: open a link, send frames and close it.
 #[derive(Clone)]
-pub struct BridgeHandle(Arc<Shared>);
+pub(crate) struct BridgeHandle(Arc<Shared>);
 
 struct Shared {
     queue: Queue,
@@ -49,7 +49,7 @@ impl BridgeHandle {
 }
 
 /// Serves `/v1/link`.
-pub fn router(bridges: BridgeHandle) -> Router {
+pub(crate) fn router(bridges: BridgeHandle) -> Router {
     Router::new().route("/v1/link", get(upgrade)).with_state(bridges)
 }
 
@@ -66,10 +66,11 @@ impl Shared {
         self.arrivals.send_modify(|count| *count += 1);
         let link = LinkId(*self.arrivals.borrow());
         let mut arrivals = self.arrivals.subscribe();
-        let crowded_out = async { drop(arrivals.wait_for(|n| *n > link.0 + MAX_STRANGERS).await) };
+        let crowded_out =
+            async { drop(arrivals.wait_for(|n| *n > link.0 + MAX_AWAITING_HELLO).await) };
         let first = tokio::select! {
-            Ok(Some(first)) = timeout(PATIENCE, next_text(&mut socket)) => first,
-            _ = timeout(PATIENCE, crowded_out) => return,
+            Ok(Some(first)) = timeout(TIMEOUT, next_text(&mut socket)) => first,
+            _ = timeout(TIMEOUT, crowded_out) => return,
         };
         let code = match self.admit(&first) {
             Ok(hello) => {
@@ -89,7 +90,7 @@ impl Shared {
             }
         };
         if let Some(code) = code {
-            let _ = timeout(PATIENCE, close(socket, code)).await;
+            let _ = timeout(TIMEOUT, close(socket, code)).await;
         }
     }
 
@@ -129,7 +130,7 @@ impl Shared {
                     Outgoing::Close(code) => return Some(code),
                     Outgoing::Frame(frame) => {
                         let text = Message::text(spellings.write(&frame).ok()?);
-                        timeout(PATIENCE, socket.send(text)).await.ok()?.ok()?;
+                        timeout(TIMEOUT, socket.send(text)).await.ok()?.ok()?;
                     }
                 },
                 text = next_text(socket) => {

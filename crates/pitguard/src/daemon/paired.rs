@@ -15,7 +15,7 @@ use crate::home::Home;
 
 /// The certificate that new connections are shown. Its clones share it.
 #[derive(Clone)]
-pub(super) struct Tls(watch::Sender<TlsAcceptor>);
+pub(crate) struct Tls(watch::Sender<TlsAcceptor>);
 
 impl Tls {
     pub(super) fn load(home: &Home) -> Result<Self> {
@@ -28,7 +28,7 @@ impl Tls {
         Ok(())
     }
 
-    pub(super) fn handshake(
+    pub(crate) fn handshake(
         &self,
         stream: TcpStream,
     ) -> impl Future<Output = io::Result<TlsStream<TcpStream>>> + use<> {

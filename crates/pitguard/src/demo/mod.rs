@@ -8,8 +8,8 @@ mod stage;
 use anyhow::{Context, Result, ensure};
 use pitguard_journal::Directory;
 
-use crate::cli::show::{blank, say};
 use crate::home::Home;
+use crate::terminal::{blank, say};
 use scenes::SCENES;
 use stage::Stage;
 

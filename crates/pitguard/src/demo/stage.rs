@@ -15,12 +15,13 @@ use pitguard_model::value::{Instrument, Price};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::cli::show::{say, verdict};
 use crate::daemon::operator::{Command, ask};
 use crate::home::Home;
+use crate::terminal::say;
 use crate::words::part;
+use crate::words::verdict;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Stage {
     pub(super) home: Home,
@@ -61,7 +62,7 @@ impl Stage {
             home: home.clone(),
             account: "",
             mes: ask(home, Command::SimPrice("MES".to_owned(), Price::whole(5000)), None)?,
-            http: http.timeout_global(Some(PATIENCE)).build().into(),
+            http: http.timeout_global(Some(TIMEOUT)).build().into(),
             _daemon: daemon,
         })
     }
@@ -159,7 +160,7 @@ impl Stage {
 
 fn eventually<T>(what: &str, mut look: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let started = Instant::now();
-    while started.elapsed() < PATIENCE {
+    while started.elapsed() < TIMEOUT {
         if let Some(found) = look()? {
             return Ok(found);
         }

@@ -171,11 +171,11 @@ fn a_changed_record_starts_the_daemon_killed_and_stays_named() {
 }
 
 #[test]
-fn so_do_records_cut_off_the_end() {
+fn records_cut_off_the_end_start_the_daemon_killed_and_stay_named() {
     survives(|text| Some(text.split_inclusive('\n').take(3).collect()));
 }
 
 #[test]
-fn so_does_a_journal_that_is_gone() {
+fn a_journal_that_is_gone_starts_the_daemon_killed_and_stays_named() {
     survives(|_| None);
 }

@@ -22,7 +22,7 @@ fn paired_bind(home: &Home) -> Option<String> {
 
 fn connect(home: &Home) -> TcpStream {
     let stream = TcpStream::connect(paired_bind(home).unwrap()).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream
 }
 

@@ -97,7 +97,7 @@ fn stalled_connections_keep_nobody_out() {
         })
         .collect();
     daemon.order(&market("BUY", 1)).is(200, "FILLED");
-    stalled[0].set_read_timeout(Some(PATIENCE)).unwrap();
+    stalled[0].set_read_timeout(Some(TIMEOUT)).unwrap();
     let ended = (&stalled[0]).read_exact(&mut [0]).map_err(|error| error.kind());
     assert!(
         matches!(ended, Err(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset)),

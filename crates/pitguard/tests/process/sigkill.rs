@@ -84,7 +84,7 @@ struct Agent {
 impl Agent {
     fn trade(&mut self, address: &str, token: &str) -> Result<(), ureq::Error> {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
-        let http = ureq::Agent::from(config.timeout_global(Some(PATIENCE)).build());
+        let http = ureq::Agent::from(config.timeout_global(Some(TIMEOUT)).build());
         loop {
             let order = self.unanswered.get_or_insert_with(|| {
                 let side = if self.random.u8(..10) < 6 { "BUY" } else { "SELL" };

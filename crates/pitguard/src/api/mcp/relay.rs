@@ -20,7 +20,7 @@ use crate::api::route::tool_path;
 use crate::home::Home;
 
 /// Longer than any `wait_ms`.
-const PATIENCE: Duration = Duration::from_secs(40);
+const TIMEOUT: Duration = Duration::from_secs(40);
 const MAX_IDLE_CONNECTIONS: usize = 8;
 
 /// Where the daemon is. What is not given is read from the home at each connect, so the daemon may
@@ -63,7 +63,7 @@ impl Backend for Relay {
     async fn call(&self, operation: Operation, context: &super::Context) -> Result<String, String> {
         let arguments = context.extensions.get().map(|Lifted(arguments)| arguments.clone());
         let exchange = self.exchange(operation, arguments.unwrap_or_default());
-        let timed = tokio::time::timeout(PATIENCE, exchange).await;
+        let timed = tokio::time::timeout(TIMEOUT, exchange).await;
         let (code, detail) = match timed.unwrap_or_else(|late| Err(Lost::Unanswered(late.into()))) {
             Ok((true, answer)) => return Ok(answer),
             Ok((false, refusal)) => return Err(refusal),

@@ -19,8 +19,8 @@ const MAX_LINE_BYTES: usize = 16 << 20;
 
 /// Serves one client until it closes standard input.
 pub fn serve_stdio(target: Target) -> anyhow::Result<()> {
-    let runtime = crate::daemon::runtime()?;
-    let served = runtime.block_on(async {
+    let executor = crate::daemon::executor()?;
+    let served = executor.block_on(async {
         let (input, output) = stdio_pipes();
         let output = Arc::new(Mutex::new(output));
         let lines = Lines { input: BufReader::new(input), line: Vec::new(), output };
@@ -30,7 +30,7 @@ pub fn serve_stdio(target: Target) -> anyhow::Result<()> {
         }
         Ok(())
     });
-    runtime.shutdown_background();
+    executor.shutdown_background();
     served
 }
 

@@ -7,11 +7,11 @@ use serde::de::DeserializeOwned;
 use super::execute::json;
 use super::wire::{Request, Response};
 use super::{Command, Declined, Operator, socket};
-use crate::cli::show::aside;
 use crate::daemon::queue::Queue;
 use crate::daemon::stored::{self, StandIn};
 use crate::failure::Failure;
 use crate::home::{Home, Lock};
+use crate::terminal::aside;
 
 /// How long a command waits in silence.
 const NOTICE_AFTER: Duration = Duration::from_secs(2);
@@ -25,7 +25,7 @@ pub fn ask<T: DeserializeOwned>(
 ) -> Result<T, Declined> {
     let request = Request { command, passphrase: passphrase.map(str::to_owned) };
     let notice = request.notice();
-    let answer = crate::daemon::runtime().map_err(Declined::from_error)?.block_on(async {
+    let answer = crate::daemon::executor().map_err(Declined::from_error)?.block_on(async {
         tokio::spawn(async move {
             tokio::time::sleep(NOTICE_AFTER).await;
             notice.into_iter().for_each(aside);
@@ -47,17 +47,17 @@ async fn deliver(home: &Home, request: Request) -> Response {
         let dir = home.dir().display();
         return Err(Declined::BadConfig(format!("{dir} does not exist; `pitguard init` makes it")));
     }
-    let patience = request.command.patience();
+    let timeout = request.command.timeout();
     let started = Instant::now();
     // With the lock taken and no socket, a daemon is starting or another command is running.
-    while started.elapsed() < patience {
+    while started.elapsed() < timeout {
         let path = home.address().map_or_else(|| socket::usual_path(home), |found| found.socket);
         let exchange = async {
             let stream = socket::connect(&path).await.ok()?;
             let sent = socket::send(&stream, &request).await;
             Some(async { sent.and(socket::receive(&stream, u64::MAX).await) }.await)
         };
-        match tokio::time::timeout(patience, exchange).await {
+        match tokio::time::timeout(timeout, exchange).await {
             Ok(Some(Ok(response))) => return response,
             Ok(Some(Err(_))) => return Err(Declined::NoAnswer("it hung up".to_owned())),
             Err(_) => break,
@@ -68,7 +68,7 @@ async fn deliver(home: &Home, request: Request) -> Response {
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    Err(Declined::NoAnswer(format!("nothing in {} s", patience.as_secs())))
+    Err(Declined::NoAnswer(format!("nothing in {} s", timeout.as_secs())))
 }
 
 /// Does what the daemon would do, with the same engine and the same checks.

@@ -21,7 +21,8 @@ use crate::home::{new_token, random};
 /// What the journal calls the command line.
 const BY: &str = "operator";
 
-type ConsoleLink = Box<dyn Fn() -> anyhow::Result<String> + Send + Sync>;
+/// Makes a one-time address of the console.
+pub(crate) type ConsoleLink = Box<dyn Fn() -> anyhow::Result<String> + Send + Sync>;
 
 /// The only handle that can loosen anything. It never leaves the `daemon` module.
 pub(in crate::daemon) struct Operator {
@@ -163,7 +164,7 @@ impl Operator {
         }
     }
 
-    /// Hears one guess at a time, each after the pause that the wrong ones before it have earned.
+    /// Checks one guess at a time, each after the pause that the wrong ones before it have earned.
     async fn operate_with_guess(
         &self,
         request: OperatorRequest,
@@ -185,7 +186,7 @@ impl Operator {
                     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
                     return Err(wrong.into());
                 }
-                heard => return Ok(heard?),
+                other => return Ok(other?),
             }
         }
     }

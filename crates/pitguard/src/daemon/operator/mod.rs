@@ -8,7 +8,8 @@ mod socket;
 mod wire;
 
 pub use client::{ask, is_running};
+pub(crate) use execute::ConsoleLink;
 pub(super) use execute::Operator;
 pub use link_test::LinkReport;
-pub(super) use socket::Socket;
+pub(crate) use socket::Socket;
 pub use wire::{Command, Declined};

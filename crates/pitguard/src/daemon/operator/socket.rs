@@ -24,11 +24,11 @@ use crate::home::{Home, random};
 const MAX_REQUEST_BYTES: u64 = 8 << 20;
 const MAX_CONNECTIONS: usize = 32;
 /// How long a client has to send its request, or to read the answer.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// macOS has room for no longer path in a socket's address.
 const MAX_PATH_BYTES: usize = 103;
 
-pub(in crate::daemon) struct Socket {
+pub(crate) struct Socket {
     listener: Listener,
     path: PathBuf,
     /// The private folder that holds it when the home's own path is too long.
@@ -42,7 +42,7 @@ pub(super) fn usual_path(home: &Home) -> PathBuf {
 
 impl Socket {
     /// The caller holds the home's lock, so a socket that is already there was left by a crash.
-    pub(in crate::daemon) fn bind(home: &Home) -> Result<Self> {
+    pub(crate) fn bind(home: &Home) -> Result<Self> {
         let (mut path, mut elsewhere) = (usual_path(home), None);
         if cfg!(windows) {
             // Nobody can squat on a random name, and other users may not write to a default pipe.
@@ -61,7 +61,7 @@ impl Socket {
         Ok(Self { listener, path, _elsewhere: elsewhere })
     }
 
-    pub(in crate::daemon) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
@@ -82,14 +82,14 @@ impl Socket {
 }
 
 async fn answer(stream: Stream, operator: Arc<Operator>) -> io::Result<()> {
-    let answer = match timeout(PATIENCE, receive::<Request>(&stream, MAX_REQUEST_BYTES)).await? {
+    let answer = match timeout(TIMEOUT, receive::<Request>(&stream, MAX_REQUEST_BYTES)).await? {
         Ok(request) => execute(&stream, &operator, request).await,
         // The parser's message could quote a passphrase.
         Err(_) => Err(Declined::Refused(
             "the daemon cannot read this command; restart it if pitguard was upgraded".to_owned(),
         )),
     };
-    timeout(PATIENCE, send(&stream, &answer)).await?
+    timeout(TIMEOUT, send(&stream, &answer)).await?
 }
 
 /// A client sends one line, so whatever a further read finds means that it has gone. The command

@@ -138,7 +138,7 @@ impl Command {
 
     /// How long its answer is waited for. Those that a person reaches for when the daemon hangs
     /// give up soon.
-    pub(super) fn patience(&self) -> Duration {
+    pub(super) fn timeout(&self) -> Duration {
         Duration::from_secs(if matches!(self, Self::Kill { .. } | Self::Overview) { 3 } else { 90 })
     }
 }

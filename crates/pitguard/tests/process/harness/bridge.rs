@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use tungstenite::{Message, WebSocket};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 pub struct Bridge {
     socket: WebSocket<Patient>,
@@ -43,7 +43,7 @@ impl Bridge {
     pub fn open(address: &str, account: &str) -> Self {
         let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         let (socket, _) =
             tungstenite::client(format!("ws://{address}/v1/link"), Patient(stream)).unwrap();
         Self { socket, account: account.to_owned() }
@@ -65,7 +65,7 @@ impl Bridge {
 
     /// The next frame that is no heartbeat, or the code that the daemon closed with.
     pub fn receive(&mut self) -> Result<Value, u16> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             assert!(Instant::now() < deadline, "the daemon sends only heartbeats");
             let frame: Value = match self.socket.read().unwrap() {

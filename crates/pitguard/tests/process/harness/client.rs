@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use serde_json::{Value, json};
 use ureq::http::{HeaderMap, Request, Response};
 
-use super::{PATIENCE, eventually};
+use super::{TIMEOUT, eventually};
 
 #[derive(Clone)]
 pub struct Client {
@@ -44,7 +44,7 @@ impl Answer {
 impl Client {
     pub fn new(address: &str, token: &str) -> Self {
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
-        let http = config.http_status_as_error(false).timeout_global(Some(PATIENCE * 2)).build();
+        let http = config.http_status_as_error(false).timeout_global(Some(TIMEOUT * 2)).build();
         Self { http: http.into(), address: address.to_owned(), token: token.trim().to_owned() }
     }
 

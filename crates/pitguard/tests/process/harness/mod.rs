@@ -15,7 +15,7 @@ pub use bridge::Bridge;
 pub use client::{Answer, Client};
 
 /// How long anything may take on a busy machine before a test gives up.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 /// A contract that the built-in table knows.
 /// These tests run by the real clock, so their contract is one that does not expire.
 pub const MES: &str = "MES 12-99";
@@ -33,7 +33,7 @@ pub fn market(side: &str, qty: u32) -> Value {
 /// Asks `look` until it finds something.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(found) = look() {
             return found;

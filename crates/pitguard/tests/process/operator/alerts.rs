@@ -35,7 +35,7 @@ impl Hook {
     fn accept(&self) -> TcpStream {
         let (stream, _) = eventually("an alert", || self.0.accept().ok());
         stream.set_nonblocking(false).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream
     }
 

@@ -17,7 +17,7 @@ fn sign_in(home: &Home, daemon: &Daemon) -> String {
 /// What a newly opened page is sent first.
 fn first_update(daemon: &Daemon, cookie: &str) -> Value {
     let mut stream = TcpStream::connect(daemon.address()).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     write!(stream, "GET /console/events HTTP/1.0\r\nHost: localhost\r\nCookie: {cookie}\r\n\r\n")
         .unwrap();
     let mut lines = BufReader::new(stream).lines().map(Result::unwrap);

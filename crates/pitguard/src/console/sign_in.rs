@@ -13,7 +13,7 @@ const LINK_LASTS: Duration = Duration::from_secs(300);
 /// How many links, and how many cookies, are good at once. The oldest gives way.
 const KEPT_MAX: usize = 32;
 
-pub(super) struct Door {
+pub(super) struct SignIn {
     /// A browser shares cookies between ports, so each daemon's has a name of its own.
     cookie_name: String,
     keys: Mutex<Keys>,
@@ -26,7 +26,7 @@ struct Keys {
     cookies: VecDeque<Digest>,
 }
 
-impl Door {
+impl SignIn {
     pub(super) fn new(port: u16) -> Self {
         Self { cookie_name: format!("pitguard-{port}"), keys: Mutex::default() }
     }
@@ -73,10 +73,10 @@ mod tests {
 
     #[test]
     fn a_link_lapses() {
-        let door = Door::new(1);
-        let (old, new) = (door.issue_code().unwrap(), door.issue_code().unwrap());
-        door.keys().codes[1].1 = Instant::now();
-        assert!(door.redeem(&old).is_none());
-        assert!(door.redeem(&new).is_some());
+        let sign_in = SignIn::new(1);
+        let (old, new) = (sign_in.issue_code().unwrap(), sign_in.issue_code().unwrap());
+        sign_in.keys().codes[1].1 = Instant::now();
+        assert!(sign_in.redeem(&old).is_none());
+        assert!(sign_in.redeem(&new).is_some());
     }
 }

@@ -47,6 +47,19 @@ pub(crate) fn order(outcome: &Outcome) -> String {
     parts.concat()
 }
 
+/// An outcome on one line.
+pub(crate) fn verdict(outcome: &Outcome) -> String {
+    let what = outcome.side.map(|_| order(outcome));
+    format!(
+        "{}{}{}{}{}",
+        outcome.status,
+        part(" ", outcome.reason_code, ""),
+        part(" at ", outcome.placed.and_then(|placed| placed.avg_fill_price), ""),
+        part(": ", what, ""),
+        part(": ", outcome.detail.as_ref(), ""),
+    )
+}
+
 /// A position's stops, and how much of it has none.
 pub(crate) fn stops(position: &Position) -> String {
     let bare = position.qty.abs() - position.stops.iter().map(|stop| stop.qty).sum::<Qty>();

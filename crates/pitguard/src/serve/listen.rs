@@ -31,7 +31,7 @@ struct Connection {
 /// Serves `router` until dropped. When the listener is full, a newcomer displaces the connection
 /// that has gone longest without a request, so holding connections open gains nothing.
 /// `handshake` readies a connection. It runs in the connection's own task, so it holds up no other.
-pub async fn serve<Ready, Io>(
+pub(super) async fn serve<Ready, Io>(
     listener: TcpListener,
     handshake: impl Fn(TcpStream) -> Ready,
     router: Router,

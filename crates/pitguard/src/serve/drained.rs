@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 
 /// How long an unwanted body may take to arrive.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Drained(Option<Incoming>);
 
@@ -41,7 +41,7 @@ impl Drop for Drained {
     fn drop(&mut self) {
         if let Some(mut body) = self.0.take().filter(|body| !body.is_end_stream()) {
             let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
-            tokio::spawn(async { tokio::time::timeout(PATIENCE, discard).await });
+            tokio::spawn(async { tokio::time::timeout(TIMEOUT, discard).await });
         }
     }
 }
