@@ -1,90 +1,50 @@
 //! The log on standard error. It is written from a thread of its own, because a full pipe or a
 //! Windows console with text selected blocks its writer, and orders must go on.
 
-use std::io::{self, IsTerminal, Write};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::io::{self, BufWriter, IsTerminal};
 use std::time::Duration;
 
-/// Lines past this many unwritten bytes are counted and lost. The journal has them all.
-const MAX_BACKLOG_BYTES: usize = 1 << 20;
-/// The pause between writes, which spares a busy daemon from waking the thread for every line.
-const PACE: Duration = Duration::from_millis(10);
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
-struct Backlog {
-    bytes: Vec<u8>,
-    lost_lines: u64,
-    /// Whether the thread has written everything and waits to be woken.
-    idle: bool,
-}
+/// Lines past this many unwritten ones are counted and lost. The journal has them all.
+const MAX_BACKLOG_LINES: usize = 8192;
+const REPORT_LOSSES_EVERY: Duration = Duration::from_secs(10);
 
-static BACKLOG: Mutex<Backlog> =
-    Mutex::new(Backlog { bytes: Vec::new(), lost_lines: 0, idle: false });
-static CHANGED: Condvar = Condvar::new();
-
-/// Starts the log. Dropping the result gives the last lines a moment to be written.
-pub(super) fn start() -> impl Drop {
-    use tracing_subscriber::prelude::*;
+/// Starts the log. The guard is for [`finish`].
+pub(super) fn start() -> (WorkerGuard, ErrorCounter) {
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(MAX_BACKLOG_LINES)
+        .finish(BufWriter::new(io::stderr()));
+    let lost = writer.error_counter();
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
         .with_ansi(colour && cfg!(unix))
-        .with_writer(|| Queued);
+        .with_writer(writer);
     // Libraries log what they are sent, tokens and all, so only our own lines pass.
-    let ours = tracing_subscriber::filter::Targets::new()
-        .with_target(env!("CARGO_CRATE_NAME"), tracing::Level::INFO);
-    if tracing_subscriber::registry().with(lines).with(ours).try_init().is_ok() {
-        std::thread::spawn(write_out);
-    }
-    Flush
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::INFO);
+    let _ = tracing_subscriber::registry().with(lines).with(ours).try_init();
+    (guard, lost)
 }
 
-fn backlog() -> MutexGuard<'static, Backlog> {
-    BACKLOG.lock().unwrap_or_else(PoisonError::into_inner)
+/// Gives the last lines a second to be written. The guard complains on standard output if the log
+/// is stuck, and that may be the same full pipe, so it is dropped where it cannot hold up the exit.
+pub(super) fn finish(guard: WorkerGuard) {
+    let (done, finished) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || drop((guard, done)));
+    let _ = finished.recv_timeout(Duration::from_secs(1));
 }
 
-fn write_out() {
+/// Says in the log how many lines it has lost.
+pub(super) async fn report_losses(lost: ErrorCounter) {
+    let mut reported = 0;
     loop {
-        let mut held = backlog();
-        while held.bytes.is_empty() {
-            held.idle = true;
-            CHANGED.notify_all();
-            held = CHANGED.wait(held).unwrap_or_else(PoisonError::into_inner);
+        tokio::time::sleep(REPORT_LOSSES_EVERY).await;
+        let count = lost.dropped_lines();
+        if std::mem::replace(&mut reported, count) != count {
+            tracing::warn!("{count} log lines have been lost because nothing read them in time");
         }
-        let (bytes, lost) = (std::mem::take(&mut held.bytes), std::mem::take(&mut held.lost_lines));
-        drop(held);
-        let _ = io::stderr().write_all(&bytes);
-        if lost > 0 {
-            tracing::warn!("{lost} log lines were lost because nothing read them in time");
-        }
-        std::thread::sleep(PACE);
-    }
-}
-
-struct Queued;
-
-impl Write for Queued {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut held = backlog();
-        if held.bytes.len() < MAX_BACKLOG_BYTES {
-            held.bytes.extend_from_slice(line);
-        } else {
-            held.lost_lines += 1;
-        }
-        if std::mem::take(&mut held.idle) {
-            CHANGED.notify_all();
-        }
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-struct Flush;
-
-impl Drop for Flush {
-    fn drop(&mut self) {
-        let _ = CHANGED.wait_timeout_while(backlog(), Duration::from_secs(1), |held| !held.idle);
     }
 }

@@ -23,11 +23,13 @@ use crate::{alerts, api};
 
 /// Runs the daemon until Ctrl-C or SIGTERM. It calls `listening` once orders can be placed.
 pub(crate) fn run(home: &Home, listening: impl FnOnce(SocketAddr, &Config)) -> Result {
-    let _log = log::start();
     let executor = daemon::executor()?;
+    let (log, lost_lines) = log::start();
+    executor.spawn(log::report_losses(lost_lines));
     let served = executor.block_on(serve(home, listening));
     // A webhook that is still being posted to must not hold up the exit.
     executor.shutdown_timeout(Duration::from_secs(1));
+    log::finish(log);
     served
 }
 

@@ -64,16 +64,20 @@ fn a_position_and_its_limits_outlive_a_stop_and_a_crash() {
 }
 
 #[test]
-fn a_log_that_nobody_reads_holds_up_no_order() {
+fn a_log_that_nobody_reads_holds_up_no_order_and_no_exit() {
     let home = Home::new(&format!("max_requests_per_s = 1000\n{SIMULATED}"));
     let mut run = home.command(&["run"]);
-    let _daemon = Process(run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+    let mut daemon = Process(run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
     let address = eventually("an address", || fs::read(home.path("daemon.json")).ok());
     let address: serde_json::Value = serde_json::from_slice(&address).unwrap();
     let agent = Client::new(address["bind"].as_str().unwrap(), &home.read("agent.token"));
     let bad = json!({"account": "sim", "actions": vec!["x".repeat(200); 100]});
-    for _ in 0..10 {
+    for _ in 0..100 {
         agent.post("/v1/actions", &bad).is(403, "ALL_ACTIONS_REFUSED");
     }
     agent.order(&market("BUY", 1)).is(200, "FILLED");
+    if cfg!(unix) {
+        daemon.signal("TERM");
+        eventually("the daemon to end", || daemon.0.try_wait().unwrap());
+    }
 }

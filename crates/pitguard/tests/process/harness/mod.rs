@@ -177,6 +177,14 @@ impl Home {
 /// A child that is killed when this goes.
 pub struct Process(pub Child);
 
+impl Process {
+    /// Sends it a Unix signal.
+    pub fn signal(&self, name: &str) {
+        let line = format!("kill -{name} {}", self.0.id());
+        assert!(Command::new("sh").args(["-c", &line]).status().unwrap().success());
+    }
+}
+
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.0.kill();
@@ -221,8 +229,7 @@ impl Daemon {
 
     /// Sends it a Unix signal.
     pub fn signal(&self, name: &str) {
-        let line = format!("kill -{name} {}", self.process.0.id());
-        assert!(Command::new("sh").args(["-c", &line]).status().unwrap().success());
+        self.process.signal(name);
     }
 
     /// Ends it with SIGTERM and expects a clean exit. Windows has no such signal, so there it is killed.
