@@ -18,7 +18,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use crate::daemon::AlertHandle;
-use crate::words::{mismatch, part};
+use crate::words::part;
+use crate::words::record::describe;
 use outbox::Outbox;
 
 /// What an alert is about. Those of one commit go out in this order.
@@ -32,6 +33,25 @@ enum Event {
     LinkLost,
     OrderHeld,
     WrongPassphrase,
+}
+
+impl Event {
+    fn of(record: &Record) -> Option<Self> {
+        Some(match record {
+            Record::KillEngaged { .. } => Self::Kill,
+            Record::CloseEnded { refusal: Some(it), .. }
+                if it.reason_code == ReasonCode::CloseFailed =>
+            {
+                Self::CloseFailed
+            }
+            Record::Halted { .. } => Self::Halt,
+            Record::PositionMismatch(_) => Self::PositionMismatch,
+            Record::LinkDown { position_open: true, .. } => Self::LinkLost,
+            Record::Decision(it) if it.status == Status::Held => Self::OrderHeld,
+            Record::PassphraseRefused { .. } => Self::WrongPassphrase,
+            _ => return None,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,33 +110,10 @@ async fn until(due: Option<Instant>) {
 }
 
 fn alert(JournalEntry { ts, record }: &JournalEntry, head: Anchor) -> Option<Alert> {
-    let (event, text) = match record {
-        Record::KillEngaged { by, reason } => {
-            (Event::Kill, format!("kill switch ENGAGED by {by}: {reason}"))
-        }
-        Record::Halted { halt, detail, flatten, .. } => {
-            let next = if *flatten { "flattening" } else { "positions stay open" };
-            (Event::Halt, format!("halted by {halt}, {next}: {detail}"))
-        }
-        Record::Decision(it) if it.status == Status::Held => {
-            let (order, reason) = (part("", it.order.map(|it| it.terms), ""), it.reason.as_ref());
-            let text =
-                format!("{order} from {} is held: pitguard approve {}", it.agent, it.order_id);
-            (Event::OrderHeld, text + &part(". Its reason: ", reason, ""))
-        }
-        Record::PositionMismatch(it) => (Event::PositionMismatch, mismatch(it)),
-        Record::CloseEnded { refusal: Some(it), .. }
-            if it.reason_code == ReasonCode::CloseFailed =>
-        {
-            (Event::CloseFailed, format!("a close FAILED: {}", it.detail))
-        }
-        Record::LinkDown { why, position_open: true, .. } => {
-            (Event::LinkLost, format!("the link is down with a position open: {why}"))
-        }
-        Record::PassphraseRefused { command } => {
-            (Event::WrongPassphrase, format!("a wrong passphrase was given for {command}"))
-        }
-        _ => return None,
-    };
+    let (event, mut text) = (Event::of(record)?, describe(record));
+    if let Record::Decision(held) = record {
+        text += &format!(". To send it: pitguard approve {}", held.order_id);
+        text += &part(". Its reason: ", held.reason.as_ref(), "");
+    }
     Some(Alert { event, account: record.account().cloned(), at: *ts, text, head, count: 1 })
 }

@@ -1,9 +1,9 @@
 //! Reading the journal for people. None of this writes, so it all works beside a running daemon.
 
 mod configs;
-mod describe;
 pub(crate) mod export;
 pub(crate) mod filter;
+mod line;
 pub(crate) mod replay;
 pub(crate) mod tail;
 pub(crate) mod why;
@@ -14,7 +14,6 @@ use anyhow::{Result, anyhow, ensure};
 use pitguard_core::record::JournalEntry;
 use pitguard_journal::{Follower, Line, Storage};
 
-pub use describe::describe;
 use filter::Filter;
 
 const VERIFY: &str = "run `pitguard audit verify`";

@@ -11,8 +11,8 @@ use pitguard_journal::{CHECKPOINT, Follower, Line, Storage, read};
 use pitguard_model::value::Name;
 use serde::Deserialize;
 
-use super::describe::readable;
 use super::filter::Filter;
+use super::line::readable;
 use crate::text::sanitize_json;
 
 const USUAL_COUNT: usize = 20;

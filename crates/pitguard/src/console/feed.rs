@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use maud::{Markup, html};
-use pitguard_core::outcome::Status;
-use pitguard_core::record::{Decision, JournalEntry, Record};
-use pitguard_model::link::{Amendment, BrokerStatus};
+use pitguard_core::record::{Decision, JournalEntry};
 use pitguard_risk::config::Config;
 use pitguard_risk::guardrail::Check;
 
@@ -13,7 +11,8 @@ use super::gauge::figure;
 use super::page::local;
 use crate::audit::why::checks;
 use crate::text::sanitize;
-use crate::words::{known, mismatch, part};
+use crate::words::known;
+use crate::words::record::{Headline, Severity, headline, request};
 
 /// How many rows a page keeps.
 pub(super) const ROWS_MAX: usize = 100;
@@ -26,12 +25,6 @@ pub(super) struct Item {
     config: Option<Arc<Config>>,
 }
 
-struct Headline {
-    tone: &'static str,
-    word: String,
-    text: String,
-}
-
 impl Item {
     pub(super) fn of(entry: JournalEntry, config: Option<&Arc<Config>>) -> Option<Self> {
         let hash = entry.decision().map(|decision| decision.config);
@@ -40,68 +33,20 @@ impl Item {
     }
 }
 
-fn headline(record: &Record) -> Option<Headline> {
-    let say = |tone, word: &dyn ToString, text: String| {
-        Some(Headline { tone, word: word.to_string(), text })
-    };
-    match record {
-        Record::Decision(it) => {
-            let terms = it.order.map(|order| order.terms.to_string().replace(" MARKET", ""));
-            let text = terms.unwrap_or_else(|| it.operation.to_string());
-            match it.reason_code {
-                Some(code) => say("bad", &code, text),
-                None if matches!(it.status, Status::Held | Status::Partial) => {
-                    say("warn", &it.status, text)
-                }
-                None => say("good", &it.status, text),
-            }
-        }
-        Record::ActionDropped { index, reason_code, detail, .. } => {
-            say("bad", reason_code, format!("action {index} dropped: {detail}"))
-        }
-        Record::Execution(it) => {
-            let word = if it.operation == Amendment::Add { "FILL" } else { "FILL CORRECTED" };
-            say("", &word, format!("{} {} {} at {}", it.side, it.qty, it.instrument, it.price))
-        }
-        Record::OrderUpdate { order, .. } if order.status == BrokerStatus::Rejected => say(
-            "bad",
-            &"REJECTED",
-            format!("{}{}", order.terms, part(": ", order.reason.as_ref(), "")),
-        ),
-        Record::OrderStatus { refusal: Some(it), .. }
-        | Record::CloseEnded { refusal: Some(it), .. } => {
-            say("bad", &it.reason_code, it.detail.clone())
-        }
-        Record::OrderStatus { status: status @ Status::TimedOut, order_id, .. } => {
-            say("warn", status, format!("no word from the broker on {order_id}"))
-        }
-        Record::PositionMismatch(it) => say("bad", &"MISMATCH", mismatch(it)),
-        Record::RateLimited { agent, count } => {
-            say("bad", &"RATE_LIMITED", format!("{count} requests from {agent}"))
-        }
-        Record::Halted { detail, .. } => say("bad", &"HALT", detail.clone()),
-        Record::KillEngaged { by, reason } => say("bad", &"KILL", format!("by {by}: {reason}")),
-        Record::KillReleased { by, .. } => say("", &"KILL RELEASED", format!("by {by}")),
-        Record::KillFileRestored => {
-            say("bad", &"KILL", "its file was deleted, and is restored".into())
-        }
-        Record::LinkDown { why, .. } => say("warn", &"LINK DOWN", why.to_string()),
-        Record::LinkUp { bridge, .. } => say("", &"LINK UP", bridge.to_string()),
-        Record::PassphraseRefused { command } => {
-            say("bad", &"WRONG PASSPHRASE", format!("for {command}"))
-        }
-        Record::Armed { .. } => say("warn", &"ARMED", "for live trading".into()),
-        Record::Disarmed { why, .. } => say("", &"DISARMED", why.clone()),
-        _ => None,
-    }
-}
-
 pub(super) fn row(Item { entry, headline, config }: &Item) -> Markup {
     let who = [entry.record.account(), entry.decision().map(|decision| &decision.agent)];
     let who: Vec<_> = who.into_iter().flatten().map(|name| name.as_str()).collect();
+    let tone = match headline.severity {
+        Severity::Accepted => "good",
+        Severity::Info => "",
+        Severity::Notice => "warn",
+        Severity::Warning | Severity::Error => "bad",
+    };
+    // The rest of a decision is in its details.
+    let text = entry.decision().map_or_else(|| headline.text.clone(), request);
     let line = html! {
         time title=(local(entry.ts, "%F %T %Z")) { (local(entry.ts, "%H:%M:%S")) }
-        span.what { span.tag.(headline.tone) { (headline.word) } span { (sanitize(&headline.text)) } }
+        span.what { span.tag.(tone) { (headline.tag) } span { (sanitize(&text)) } }
         span.who { (sanitize(&who.join(" · "))) }
     };
     html! {

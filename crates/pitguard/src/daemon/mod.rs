@@ -4,7 +4,6 @@ mod agent;
 mod clock;
 mod host;
 pub(crate) mod link;
-mod narrate;
 pub mod operator;
 mod owner;
 mod paired;

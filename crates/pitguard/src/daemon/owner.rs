@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use pitguard_core::engine::{Engine, Outgoing};
+use pitguard_core::record::Record;
 use pitguard_core::runtime::{Committed, Runtime};
 use pitguard_journal::Directory;
 use pitguard_model::link::{CLOSE_GOING_AWAY, CLOSE_REFUSED};
@@ -14,12 +15,14 @@ use tokio::sync::{broadcast, mpsc};
 
 use super::clock::Clock;
 use super::host::{Client, DaemonHost};
-use super::narrate::narrate;
 use super::paired::Tls;
 use super::queue::Job;
 use super::simulated::Simulated;
 use super::stored::Copies;
 use crate::home::Home;
+use crate::text::sanitize;
+use crate::words::part;
+use crate::words::record::{Headline, Severity, headline};
 
 /// How many commits a subscriber may fall behind before it misses some.
 const FEED_CAPACITY: usize = 1024;
@@ -134,7 +137,7 @@ impl Owner {
 
     fn do_chores(&mut self) {
         for committed in self.host.unpublished.drain(..) {
-            committed.entries.iter().for_each(|entry| narrate(&entry.record));
+            committed.entries.iter().for_each(|entry| log_record(&entry.record));
             let _ = self.feed.send(Arc::new(committed));
         }
         if let Some(simulated) = &mut self.host.simulated {
@@ -161,5 +164,16 @@ impl Owner {
             let _ = socket.try_send(Outgoing::Close(CLOSE_GOING_AWAY));
         }
         self.runtime.close(self.clock.now(), &mut self.host)
+    }
+}
+
+/// Logs one line, which no text from an agent or a broker can break out of.
+fn log_record(record: &Record) {
+    let Some(Headline { severity, text, .. }) = headline(record) else { return };
+    let (account, text) = (part("", record.account(), ": "), sanitize(&text));
+    match severity {
+        Severity::Accepted | Severity::Info => tracing::info!("{account}{text}"),
+        Severity::Notice | Severity::Warning => tracing::warn!("{account}{text}"),
+        Severity::Error => tracing::error!("{account}{text}"),
     }
 }

@@ -1,9 +1,10 @@
-//! Numbers and orders as the command line, the console and the alerts spell them.
+//! Numbers, orders and records as the command line, the console and the alerts spell them.
+
+pub(crate) mod record;
 
 use std::fmt::Display;
 
 use pitguard_core::outcome::Outcome;
-use pitguard_core::record::Mismatch;
 use pitguard_core::view::{AccountSummary, Position};
 use pitguard_model::value::{Figure, Money, Qty};
 
@@ -70,11 +71,6 @@ pub(crate) fn stops(position: &Position) -> String {
     }
     parts.extend(bare.is_positive().then(|| format!("{bare} without")));
     parts.join(", ")
-}
-
-/// How the broker's position differed from the book.
-pub(crate) fn mismatch(Mismatch { instrument, book_qty, broker_qty, .. }: &Mismatch) -> String {
-    format!("the broker holds {broker_qty} {instrument}, not {book_qty}")
 }
 
 /// Whether an account can trade, or what it waits for.

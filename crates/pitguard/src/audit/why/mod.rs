@@ -16,8 +16,8 @@ use pitguard_risk::guardrail::{Chain, Check, Gauge, Unit};
 use serde_json::{Value, json};
 
 use super::configs::Configs;
-use super::describe::readable;
 use super::intact;
+use super::line::readable;
 use crate::text::sanitize;
 use crate::words::{known, part};
 
