@@ -42,6 +42,9 @@ pub enum SimError {
     /// A withdrawal is larger than the account's cash.
     #[error("{0} has only {1} in cash; withdraw no more than that")]
     Overdrawn(Name, Money),
+    /// A replay's prices belong to no single instrument, as those of a continuous chart do.
+    #[error("{0}; say whose prices these are with --instrument, or correct the name")]
+    WhosePrices(String),
     /// A step of a replay cannot be played.
     #[error("line {0}: {1}")]
     AtLine(u64, Box<Self>),

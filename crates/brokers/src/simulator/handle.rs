@@ -262,7 +262,10 @@ impl Simulator {
     }
 
     fn identify_step(&self, now: Now, step: &Step) -> Result<(Instrument, Price), SimError> {
-        let identified = self.identify(now, &step.instrument, step.price);
+        let identified = match self.identify(now, &step.instrument, step.price) {
+            Err(SimError::Instrument(why)) => Err(SimError::WhosePrices(why)),
+            other => other,
+        };
         identified.map_err(|error| SimError::AtLine(step.line, Box::new(error)))
     }
 

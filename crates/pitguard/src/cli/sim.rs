@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueEnum};
 use indicatif::ProgressBar;
-use pitguard_brokers::simulator::replay::{self, MAX_FILE_BYTES, Step};
+use pitguard_brokers::simulator::replay::{self, MAX_FILE_BYTES, Replay, Step};
 use pitguard_brokers::simulator::{Activity, Fault, Notice, Ratio, RestingOrders};
 use pitguard_model::value::{Instrument, Money, Name, Price};
 use serde_json::json;
@@ -124,7 +124,7 @@ impl Command {
                 say!("{instrument} is pinned at {price}.");
             }
             Self::Replay { file, instrument, format } => {
-                play(home, &read(&file, instrument.as_deref())?, format)?;
+                play_file(home, &file, instrument.as_deref(), format)?;
             }
             Self::Fault { name: fault, account, clear: true, .. } => {
                 ask::<()>(home, SimClearFaults { fault, account })?;
@@ -166,35 +166,44 @@ impl Command {
     }
 }
 
-fn read(path: &Path, instrument: Option<&str>) -> Result<Vec<Step>> {
+fn play_file(home: &Home, path: &Path, instrument: Option<&str>, format: Format) -> Result {
     let fault = |why: &dyn std::fmt::Display| Failure::usage(format!("{}: {why}", path.display()));
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| fault(&error))?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    replay::read(&bytes, instrument, &name).map_err(|error| fault(&error))
+    play(home, &replay::read(&bytes, instrument, &name).map_err(|error| fault(&error))?, format)
 }
 
-fn play(home: &Home, steps: &[Step], format: Format) -> Result {
-    let mut last = BTreeMap::<Instrument, Price>::new();
-    for chunk in steps.chunks(CHUNK_STEPS) {
-        last.append(&mut ask(home, SimCheck(chunk.to_vec()))?);
+fn play(home: &Home, replay: &Replay, format: Format) -> Result {
+    let (mut last, mut total) = (BTreeMap::new(), 0);
+    for chunk in chunks(replay) {
+        total += chunk.len() as u64;
+        last.extend(ask::<BTreeMap<Instrument, Price>>(home, SimCheck(chunk))?);
     }
-    let progress = ProgressBar::new(steps.len() as u64);
-    for (index, chunk) in steps.chunks(CHUNK_STEPS).enumerate() {
-        ask::<()>(home, SimPlay(chunk.to_vec())).inspect_err(|_| {
+    let progress = ProgressBar::new(total);
+    for chunk in chunks(replay) {
+        let steps = chunk.len() as u64;
+        ask::<()>(home, SimPlay(chunk)).inspect_err(|_| {
+            let played = progress.position();
             progress.finish_and_clear();
-            aside(&format!("Stopped after {} of {} prices.", index * CHUNK_STEPS, steps.len()));
+            aside(&format!("Stopped after {played} of {total} prices."));
         })?;
-        progress.inc(chunk.len() as u64);
+        progress.inc(steps);
     }
     progress.finish_and_clear();
-    format.print(&json!({"played": steps.len(), "last": last}), |_| {
-        say!("Played {} prices.", steps.len());
+    format.print(&json!({"played": total, "last": last}), |_| {
+        say!("Played {total} prices.");
         let rows = last.iter().map(|(name, price)| [name.to_string(), price.to_string()]);
         show::table(["INSTRUMENT", "PINNED AT"], rows);
     })
+}
+
+fn chunks(replay: &Replay) -> impl Iterator<Item = Vec<Step>> {
+    let mut steps = replay.steps();
+    let chunks = std::iter::repeat_with(move || Vec::from_iter(steps.by_ref().take(CHUNK_STEPS)));
+    chunks.take_while(|chunk| !chunk.is_empty())
 }
 
 /// The list is of use before the daemon is started, when no fault is on.

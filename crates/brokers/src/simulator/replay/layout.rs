@@ -1,13 +1,12 @@
 //! Finds a file's separator, where its rows begin and what each column holds.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use csv::StringRecord;
 use pitguard_model::value::Name;
 
-use super::number;
-use super::time::Clock;
+use super::rows::{MAX_ROW_BYTES, Row, Rows};
+use super::{number, symbol, time};
 
 /// In the order tried. A comma comes late because it may be a decimal mark.
 const SEPARATORS: [u8; 5] = *b";\t|, ";
@@ -15,87 +14,32 @@ const SEPARATORS: [u8; 5] = *b";\t|, ";
 const LONGEST_PREAMBLE: usize = 30;
 
 const TICKER: &[&str] = &["ticker", "symbol", "instrument", "contract"];
-const DATE: &[&str] = &["date", "datetime", "timestamp"];
+const DATE: &[&str] = &["date", "datetime", "timestamp", "tradedate"];
 const TIME: &[&str] = &["time"];
-const CLOSE: &[&str] = &["close", "closelast", "last", "price", "lastprice", "adjclose"];
-/// How the rows end that Yahoo's table has among its prices.
-const EVENTS: &[&str] =
-    &["Dividend", "Stock Split", "Stock Splits", "Capital Gain", "Capital Gains"];
+const BAR: [&[&str]; 3] = [&["open", "openprice"], &["high", "highprice"], &["low", "lowprice"]];
+#[rustfmt::skip]
+const CLOSE: &[&str] = &[
+    "close", "closelast", "closeprice", "closingprice", "last", "latest", "price", "lastprice",
+    "adjclose", "settle", "settlement", "bid",
+];
+/// Headings that show that a header in capitals is not a row of tickers.
+const NOT_TICKERS: &[&str] = &["high", "ask", "volume", "value", "time"];
 
-/// A row that is not empty.
-pub(super) struct Row {
-    pub(super) line: u64,
-    cells: StringRecord,
+/// A heading, and the column that it heads.
+type Heading<'a> = (usize, &'a Name);
+
+/// The column with the first of `names`, whatever is written around its letters.
+fn column(headings: &[Heading], names: &[&str]) -> Option<usize> {
+    let is_named = |heading: &str, name: &str| {
+        let letters = heading.chars().filter(char::is_ascii_alphabetic);
+        letters.map(|letter| letter.to_ascii_lowercase()).eq(name.chars())
+    };
+    let named = |name: &&str| headings.iter().find(|(_, heading)| is_named(heading, name));
+    names.iter().find_map(named).map(|(column, _)| *column)
 }
 
-impl Row {
-    fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).unwrap_or_default()
-    }
-
-    /// How many cells it has, less the empty ones at its end.
-    fn width(&self) -> usize {
-        self.cells.len() - self.cells.iter().rev().take_while(|cell| cell.is_empty()).count()
-    }
-
-    fn is_title(&self) -> bool {
-        self.width() == 1 && !self.cell(0).starts_with(|first: char| first.is_ascii_digit())
-    }
-
-    fn is_remark(&self) -> bool {
-        self.cell(0).starts_with(['#', '`'])
-            || self.cell(0) == "Total"
-            || (self.width() == 2 && EVENTS.iter().any(|event| self.cell(1).ends_with(event)))
-    }
-
-    /// The columns of open, high, low and close, or of the one price, that this header has.
-    fn price_columns(&self) -> Option<Vec<usize>> {
-        let bar = ["open", "high", "low"].map(|name| self.column(&[name]));
-        let mut prices = bar.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
-        prices.push(self.column(CLOSE)?);
-        Some(prices)
-    }
-
-    /// Splits yfinance's header by the row that names each column's ticker.
-    fn series_by(&self, tickers: &Row) -> Option<Vec<Series>> {
-        let names: BTreeSet<_> = tickers.cells.iter().skip(1).filter(|it| !it.is_empty()).collect();
-        let series = |name: &str| {
-            let columns = self.cells.iter().zip(&tickers.cells);
-            let cells =
-                columns.map(|(cell, owner)| if owner == name { cell } else { "" }).collect();
-            let prices = Self { line: self.line, cells }.price_columns()?;
-            Some(Series { ticker: Ticker::Named(name.into()), prices })
-        };
-        names.into_iter().map(series).collect()
-    }
-
-    /// The column with the first of `names` that this header has.
-    fn column(&self, names: &[&str]) -> Option<usize> {
-        let is_named = |cell: &str, name: &str| {
-            let letters = cell.chars().filter(char::is_ascii_alphabetic);
-            letters.map(|letter| letter.to_ascii_lowercase()).eq(name.chars())
-        };
-        names.iter().find_map(|name| self.cells.iter().position(|cell| is_named(cell, name)))
-    }
-}
-
-fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
-    let mut reader = csv::ReaderBuilder::new();
-    reader.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
-    reader.from_reader(text.as_bytes()).into_records().flatten().filter_map(move |mut cells| {
-        // The reader's position is that of the blank lines before a record.
-        let start = cells.position()?;
-        let rest = text.get(usize::try_from(start.byte()).ok()?..)?;
-        let line = start.line() + rest.bytes().take_while(|byte| *byte == b'\n').count() as u64;
-        if separator == b' ' {
-            // Only the last space separates, because a contract's name has one too.
-            let mut words: Vec<_> = cells.iter().filter(|word| !word.is_empty()).collect();
-            let last = words.pop()?;
-            cells = StringRecord::from(vec![words.join(" ").trim_end_matches(':'), last]);
-        }
-        let row = Row { line, cells };
-        (row.width() > 0 && !row.is_remark()).then_some(row)
-    })
+fn headings(row: &Row) -> Vec<Heading<'_>> {
+    row.cells.iter().enumerate().collect()
 }
 
 /// One set of price columns.
@@ -109,12 +53,35 @@ pub(super) struct Series {
 enum Ticker {
     Column(usize),
     Named(Name),
-    Unsaid,
+    Unnamed,
 }
 
 impl Series {
     fn new(ticker: Option<usize>, prices: Vec<usize>) -> Self {
-        Self { ticker: ticker.map_or(Ticker::Unsaid, Ticker::Column), prices }
+        Self { ticker: ticker.map_or(Ticker::Unnamed, Ticker::Column), prices }
+    }
+
+    fn under(headings: &[Heading]) -> Option<Self> {
+        let bar = BAR.iter().map(|names| column(headings, names));
+        let mut prices = bar.collect::<Option<Vec<_>>>().unwrap_or_default();
+        prices.push(column(headings, CLOSE)?);
+        Some(Self::new(column(headings, TICKER), prices))
+    }
+
+    /// Splits yfinance's header by the row that names each column's ticker.
+    fn by_ticker(header: &Row, tickers: &Row) -> Option<Vec<Self>> {
+        let mut owned = BTreeMap::<&Name, Vec<Heading>>::new();
+        for (heading, ticker) in headings(header).into_iter().zip(&tickers.cells).skip(1) {
+            owned.entry(ticker).or_default().push(heading);
+        }
+        let series = |(name, headings): (&Name, Vec<Heading>)| {
+            Some(Self { ticker: Ticker::Named(name.clone()), ..Self::under(&headings)? })
+        };
+        owned.into_iter().filter(|(name, _)| !name.is_empty()).map(series).collect()
+    }
+
+    fn is_a_list(&self) -> bool {
+        matches!(self.ticker, Ticker::Column(_))
     }
 
     pub(super) fn prices<'a>(&self, row: &'a Row) -> impl Iterator<Item = &'a str> {
@@ -123,9 +90,9 @@ impl Series {
 
     pub(super) fn ticker<'a>(&'a self, row: &'a Row) -> Option<&'a str> {
         match &self.ticker {
-            Ticker::Column(column) => Some(row.cell(*column)),
-            Ticker::Named(name) => Some(name),
-            Ticker::Unsaid => None,
+            Ticker::Column(column) => Some(symbol::in_cell(row.cell(*column))),
+            Ticker::Named(name) => Some(symbol::in_cell(name)),
+            Ticker::Unnamed => None,
         }
     }
 }
@@ -133,7 +100,8 @@ impl Series {
 /// Where things are in a file.
 #[derive(Default)]
 pub(super) struct Layout {
-    separator: u8,
+    pub(super) separator: u8,
+    header: Vec<Name>,
     first_line: u64,
     width: usize,
     /// The date and the time of day may have a column each.
@@ -143,76 +111,120 @@ pub(super) struct Layout {
 
 impl Layout {
     pub(super) fn find(text: &str) -> Option<Self> {
-        let openings = SEPARATORS.map(|separator| {
-            (separator, rows(text, separator).take(LONGEST_PREAMBLE).collect::<Vec<_>>())
+        let opening = text.get(..text.floor_char_boundary(MAX_ROW_BYTES))?;
+        let split = SEPARATORS.map(|separator| {
+            let rows = Rows::new(opening, separator).map_while(Result::ok);
+            (separator, rows.take(LONGEST_PREAMBLE).collect::<Vec<_>>())
         });
         let first_by = |read: fn(&[Row]) -> Option<Self>| {
-            openings.iter().find_map(|(separator, rows)| {
+            split.iter().find_map(|(separator, rows)| {
+                let layout = Self { separator: *separator, ..read(rows)? };
                 // Split at spaces, any title that ends in "price" would be a header.
-                let is_list =
-                    |it: &Self| it.series.iter().all(|it| matches!(it.ticker, Ticker::Column(_)));
-                let layout = read(rows).filter(|it| *separator != b' ' || is_list(it))?;
-                Some(Self { separator: *separator, ..layout })
+                (*separator != b' ' || layout.series.iter().all(Series::is_a_list))
+                    .then_some(layout)
             })
         };
-        first_by(Self::from_header).or_else(|| first_by(Self::from_shape))
+        let kinds = [Self::from_header, Self::from_tickers, Self::from_column, Self::from_shape];
+        kinds.into_iter().find_map(first_by)
     }
 
+    fn below(header: &Row, time: Vec<usize>, series: Vec<Series>) -> Self {
+        let (first_line, width) = (header.start.line() + 1, header.cells.len());
+        Self { separator: 0, header: header.cells.clone(), first_line, width, time, series }
+    }
+
+    /// A header that names a close or a price among other columns.
     fn from_header(rows: &[Row]) -> Option<Self> {
-        let is_header = |row: &Row| row.width() > 1 && row.column(CLOSE).is_some();
+        // `LAST,12.50` is a row of a list.
+        let is_header = |row: &Row| {
+            let close = column(&headings(row), CLOSE);
+            row.width() > 1 && close.is_some_and(|close| !number::is_one(row.cell(close + 1)))
+        };
         let at = rows.iter().position(is_header)?;
         let header = rows.get(at)?;
-        let layout =
-            Self { first_line: header.line + 1, width: header.cells.len(), ..Self::default() };
         // yfinance has a row of tickers above or below the header, and then one that names the dates.
-        let near = |name| {
+        let near = |names| {
             let mut near = rows.iter().take(at + 3).skip(at.saturating_sub(1));
-            near.find(|row| row.line != header.line && row.column(name) == Some(0))
+            near.find(|row| row.start != header.start && column(&headings(row), names) == Some(0))
         };
         if let (Some(tickers), Some(dates)) = (near(TICKER), near(DATE)) {
-            let series = header.series_by(tickers)?;
-            return Some(Self { first_line: dates.line + 1, time: vec![0], series, ..layout });
+            let layout = Self::below(header, vec![0], Series::by_ticker(header, tickers)?);
+            return Some(Self { first_line: dates.start.line() + 1, ..layout });
         }
-        Some(Self {
-            time: [DATE, TIME].iter().filter_map(|names| header.column(names)).collect(),
-            series: vec![Series::new(header.column(TICKER), header.price_columns()?)],
-            ..layout
-        })
+        let headings = headings(header);
+        let mut time: Vec<_> = [DATE, TIME].iter().filter_map(|it| column(&headings, it)).collect();
+        // A first column of dates may be called anything, as in `Gmt time` and `ts_event`.
+        if time.is_empty() && rows.get(at + 1).is_some_and(|row| time::is_one(row.cell(0))) {
+            time.push(0);
+        }
+        Some(Self::below(header, time, vec![Series::under(&headings)?]))
+    }
+
+    /// A table with dates down its side and tickers along its top.
+    fn from_tickers(rows: &[Row]) -> Option<Self> {
+        let first_dated = rows.iter().position(|row| time::is_one(row.cell(0)))?;
+        let header = rows.get(first_dated.checked_sub(1)?)?;
+        let tickers = headings(header).get(1..header.width())?.to_vec();
+        let are_tickers = !tickers.is_empty()
+            && tickers.iter().all(|(_, name)| symbol::is_in_capitals(name))
+            && column(&tickers, NOT_TICKERS).is_none();
+        let series = |(column, name): Heading| Series {
+            ticker: Ticker::Named(name.clone()),
+            prices: vec![column],
+        };
+        are_tickers.then(|| Self::below(header, vec![0], tickers.into_iter().map(series).collect()))
+    }
+
+    /// A lone column under a heading. Without that, `500,25` could be a ticker and its price.
+    fn from_column(rows: &[Row]) -> Option<Self> {
+        let first_price = rows.iter().position(|row| !row.is_text())?;
+        let is_price = |row: &&Row| row.width() == 1 && number::is_one(row.cell(0));
+        rows.get(first_price).filter(is_price)?;
+        let heads =
+            |row: &Row| Some(Self::below(row, vec![], vec![Series::under(&headings(row))?]));
+        rows.iter().take(first_price).rev().find_map(heads)
     }
 
     /// With no header, the first sound row shows the shape. Only titles before it are skipped.
     fn from_shape(rows: &[Row]) -> Option<Self> {
         let layout = rows.iter().find_map(Self::shaped_like)?;
-        Some(Self { first_line: rows.iter().find(|row| !row.is_title())?.line, ..layout })
+        Some(Self { first_line: rows.iter().find(|row| !row.is_text())?.start.line(), ..layout })
     }
 
     fn shaped_like(row: &Row) -> Option<Self> {
-        let dated = Clock::default().read(row.cell(0)).is_ok();
+        let is_time_of_day = row.cell(1).split_once(':').is_some_and(|it| number::is_digits(it.0));
+        let time = match (time::is_one(row.cell(0)), is_time_of_day) {
+            (false, _) => vec![],
+            (true, false) => vec![0],
+            (true, true) => vec![0, 1],
+        };
+        let (is_dated, first) = (!time.is_empty(), time.len());
         // NinjaTrader's ticks with a bid and an ask are those whose time has a fraction.
         let is_tick = row.cell(0).split(' ').nth(2).is_some_and(number::is_digits);
-        let (ticker, prices) = match row.width() {
-            2 if !dated => (Some(0), vec![1]),
-            3 if dated && !number::is_one(row.cell(1)) => (Some(1), vec![2]),
-            2 | 3 if dated => (None, vec![1]),
-            5 if dated && is_tick => (None, vec![1]),
-            5..=7 if dated => (None, vec![1, 2, 3, 4]),
+        let (ticker, prices) = match row.width().checked_sub(first)? {
+            2 if !is_dated || !number::is_one(row.cell(first)) => (Some(first), vec![first + 1]),
+            1 | 2 if is_dated => (None, vec![first]),
+            4 if is_dated && is_tick => (None, vec![first]),
+            4..=6 if is_dated => (None, (first..first + 4).collect()),
             _ => return None,
         };
-        let sound = prices.iter().all(|column| number::is_one(row.cell(*column)));
-        let time = dated.then_some(0).into_iter().collect();
+        let is_sound = prices.iter().all(|column| number::is_one(row.cell(*column)));
         let series = vec![Series::new(ticker, prices)];
-        sound.then(|| Self { width: row.width(), time, series, ..Self::default() })
+        is_sound.then(|| Self { width: row.width(), time, series, ..Self::default() })
     }
 
-    pub(super) fn rows(&self, text: &str) -> impl Iterator<Item = Row> {
-        rows(text, self.separator).filter(|row| row.line >= self.first_line)
+    /// Whether `row` is no title, no header, even a repeated one, and no note among dated rows.
+    pub(super) fn is_data(&self, row: &Row) -> bool {
+        let is_note = !self.time.is_empty() && row.is_text() && row.cell(0).contains(' ');
+        row.start.line() >= self.first_line && row.cells != self.header && !is_note
     }
 
-    /// The series that traded in `row`. For a day with no trade Yahoo writes `null`, and yfinance
-    /// leaves a ticker's cells empty.
+    /// The series that have prices in `row`. A holiday has none, but every line of a list must.
     pub(super) fn traded(&self, row: &Row) -> impl Iterator<Item = &Series> {
-        let is_idle = |cell: &str| cell == "null" || (cell.is_empty() && self.series.len() > 1);
-        self.series.iter().filter(move |it| self.time.is_empty() || !it.prices(row).all(is_idle))
+        self.series.iter().filter(move |series| {
+            (series.is_a_list() && self.time.is_empty())
+                || !series.prices(row).all(number::is_absent)
+        })
     }
 
     pub(super) fn check_width(&self, row: &Row) -> Result<(), String> {
@@ -224,6 +236,8 @@ impl Layout {
 
     pub(super) fn time<'a>(&self, row: &'a Row) -> Option<Cow<'a, str>> {
         let cells = self.time.iter().map(|column| Cow::from(row.cell(*column)));
-        cells.reduce(|date, time| format!("{date} {time}").into())
+        // A spreadsheet saves the time 093000 as 93000.
+        let width = |time: &str| if !time.is_empty() && number::is_digits(time) { 6 } else { 0 };
+        cells.reduce(|date, time| format!("{date} {time:0>0$}", width(&time)).into())
     }
 }

@@ -4,6 +4,8 @@ use pitguard_model::value::Price;
 
 /// Signs and spaces that say nothing about the value.
 const DECORATION: &[char] = &['$', '€', '£', ' ', '\u{a0}', '\u{202f}', '\'', '’'];
+/// What exports write where there is no price, besides a dash, a dot, a zero or nothing.
+const ABSENT: &[&str] = &["null", "none", "nan", "na", "n/a", "#n/a", "nd"];
 const PLACES_KEPT: usize = 9;
 
 /// Which mark a file puts before its fractions.
@@ -30,6 +32,11 @@ impl Notation {
 
 pub(super) fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+pub(super) fn is_absent(cell: &str) -> bool {
+    cell.chars().all(|sign| "0.,-–—".contains(sign) || DECORATION.contains(&sign))
+        || ABSENT.iter().any(|word| word.eq_ignore_ascii_case(cell))
 }
 
 pub(super) fn is_one(cell: &str) -> bool {

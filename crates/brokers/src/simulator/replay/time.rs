@@ -41,7 +41,8 @@ const FIRST_YEAR: i16 = 1800;
 /// The times of the rows so far, under one reading of their dates.
 #[derive(Default)]
 struct Reading {
-    times: Vec<Timestamp>,
+    /// In microseconds since 1970.
+    times: Vec<i64>,
     /// The format that last fitted, which is tried first.
     format: String,
     failed: bool,
@@ -68,7 +69,7 @@ impl Reading {
         self.times.is_sorted() || self.times.iter().rev().is_sorted()
     }
 
-    fn order(&self) -> Vec<usize> {
+    fn order(self) -> Vec<usize> {
         let mut order: Vec<_> = (0..self.times.len()).collect();
         // Rows with one time are newest first too, in a file that is.
         if self.times.first() > self.times.last() && self.runs_one_way() {
@@ -79,25 +80,40 @@ impl Reading {
     }
 }
 
-/// Seconds or milliseconds since 1970, as TradingView writes them.
+/// Seconds since 1970, as TradingView writes them, or thousandths, millionths or billionths.
 fn since_1970(text: &str) -> Option<Timestamp> {
     let number = text.parse().ok()?;
     match text.len() {
         9 | 10 => Timestamp::from_second(number).ok(),
         12 | 13 => Timestamp::from_millisecond(number).ok(),
+        15 | 16 => Timestamp::from_microsecond(number).ok(),
+        18 | 19 => Timestamp::from_nanosecond(number.into()).ok(),
         _ => None,
     }
 }
 
+/// `text` without a zone that follows its time of day, as in `09:30:00 US/Eastern`.
+fn without_zone(text: &str) -> &str {
+    let is_zone = |word: &str| !["am", "pm"].iter().any(|half| half.eq_ignore_ascii_case(word));
+    match text.rsplit_once(' ') {
+        Some((time, last_word)) if time.contains(':') && is_zone(last_word) => time,
+        _ => text,
+    }
+}
+
+pub(super) fn is_one(text: &str) -> bool {
+    Times::default().read(text).is_ok()
+}
+
 /// Reads each row's time both ways, until the file shows which is meant.
 #[derive(Default)]
-pub(super) struct Clock([Reading; 2]);
+pub(super) struct Times([Reading; 2]);
 
-impl Clock {
+impl Times {
     pub(super) fn read(&mut self, text: &str) -> Result<(), String> {
         for (which, reading) in self.0.iter_mut().enumerate().filter(|(_, it)| !it.failed) {
-            let time = reading.read(text, which);
-            reading.times.extend(time);
+            let time = reading.read(without_zone(text.trim()), which);
+            reading.times.extend(time.map(Timestamp::as_microsecond));
             reading.failed = time.is_none();
         }
         if self.0.iter().all(|reading| reading.failed) {
@@ -107,18 +123,19 @@ impl Clock {
         Ok(())
     }
 
-    /// The indexes of `rows` rows, oldest first. Rows with no times stay as they are.
-    pub(super) fn order(&self, rows: usize) -> Result<Vec<usize>, ReplayError> {
-        let mut readings: Vec<_> = self.0.iter().filter(|it| it.times.len() == rows).collect();
-        if readings.iter().any(|reading| reading.runs_one_way()) {
-            readings.retain(|reading| reading.runs_one_way());
+    /// Puts the rows whose times were read in order, oldest first. With no times they stay.
+    pub(super) fn sort<T: Copy>(self, rows: Vec<T>) -> Result<Vec<T>, ReplayError> {
+        let mut readings = Vec::from(self.0);
+        readings.retain(|reading| reading.times.len() == rows.len());
+        if readings.iter().any(Reading::runs_one_way) {
+            readings.retain(Reading::runs_one_way);
         }
         let mut orders: Vec<_> = readings.into_iter().map(Reading::order).collect();
         orders.dedup();
-        match (orders.pop(), orders.is_empty()) {
-            (None, _) => Ok((0..rows).collect()),
-            (Some(order), true) => Ok(order),
-            (Some(_), false) => Err(ReplayError::AmbiguousDates),
+        match orders.as_slice() {
+            [] => Ok(rows),
+            [order] => Ok(order.iter().filter_map(|row| rows.get(*row).copied()).collect()),
+            _ => Err(ReplayError::AmbiguousDates),
         }
     }
 }

@@ -36,3 +36,37 @@ fn a_profile_is_chosen_in_the_config() {
     let home = Home::new(&with("no_modify"));
     home.start().order(&market("BUY", 1)).is(200, "FILLED");
 }
+
+#[test]
+fn a_continuous_chart_and_a_lone_column_play_once_the_instrument_is_named() {
+    let home = Home::new(SIMULATED);
+    let _daemon = home.start();
+    for (name, text, code) in [
+        ("CME_MINI_MES1!, 60.csv", "time,open,high,low,close\n1799074800,40,44,39,43\n", 1),
+        ("closes.csv", "close\n41\n43\n", 2),
+    ] {
+        let file = home.path(name);
+        std::fs::write(&file, text).unwrap();
+        let replay = ["sim", "replay", file.to_str().unwrap()];
+        home.cli(&replay).says(code, "--instrument");
+        let played = home.cli(&[&replay[..], &["--instrument", MES, "--json"]].concat());
+        assert_eq!(played.json()["last"], json!({MES: 43}));
+    }
+}
+
+/// Both the file and the cap are a sixty-fourth of the largest file and 2 GiB.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_of_the_shortest_rows_is_read_in_sixteen_times_its_size() {
+    let home = Home::new(STOCKS);
+    let file = home.path("list.csv");
+    std::fs::write(&file, "A,1\n".repeat(1 << 19)).unwrap();
+    let capped = std::process::Command::new("sh")
+        .args(["-c", "ulimit -d 32768 && exec \"$0\" sim replay \"$1\""])
+        .args([env!("CARGO_BIN_EXE_pitguard").as_ref(), file.as_os_str()])
+        .env("PITGUARD_HOME", home.dir())
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&capped.stderr);
+    assert!(said.contains("the daemon is not running"), "{said}");
+}
