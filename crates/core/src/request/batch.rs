@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 use super::field::{ACTIONS, ELEMENT, PCT, QTY, REPLY, STOP_LOSS, TAKE_PROFIT, TICKER, VERB};
 use super::object::{Arg, Object};
 use super::order::{self, ParseContext};
-use super::{ACTIONS_MAX, Action, Trade, reply};
+use super::reply::Answer;
+use super::{ACTIONS_MAX, Action, Trade};
 
 /// Keys that explain an element and change nothing.
 const COMMENTARY: &[&str] =
@@ -28,12 +29,16 @@ pub(super) fn read<'a>(
     context: impl FnOnce() -> Result<ParseContext<'a>, Refusal>,
 ) -> Result<Vec<Action>, Refusal> {
     let (actions, reply) = (args.get(&ACTIONS), args.get(&REPLY));
+    let answer;
     let lists = match (&actions, &reply) {
         (Some(actions), None) => {
             let list = serde_json::from_str(&actions.text);
             vec![list.map_err(|_| InvalidRequest.because(actions.is("must be a JSON list")))?]
         }
-        (None, Some(reply)) => reply::scan(&reply.text)?,
+        (None, Some(reply)) => {
+            answer = Answer::of(&reply.text)?;
+            answer.decisions()?
+        }
         (None, None) => return Err(MissingField.because("give `actions` or `reply`")),
         (Some(_), Some(_)) => {
             return Err(InvalidRequest.because("give `actions` or `reply`, not both"));

@@ -165,8 +165,8 @@ pub(super) const ACTIONS: Field =
 pub(super) const REPLY: Field = optional(
     "reply",
     Text,
-    "A model's whole reply, holding one JSON object with an \"actions\" list. Prose and code \
-     fences around it are ignored.",
+    "A model's whole reply, holding one JSON object with an \"actions\" list. Prose, code \
+     fences and reasoning such as <think> are ignored.",
 );
 pub(super) const DRY_RUN: Field =
     optional("dry_run", Flag, "If true, say what would happen and send nothing.");

@@ -78,3 +78,17 @@ fn all_the_cash_can_move_from_one_stock_to_another_in_one_batch() {
     assert_eq!(fills(&home)[1..], ["SELL 4 SPY", "BUY 33.3333 QQQ"]);
     assert_eq!(daemon.get("/v1/accounts/sim")["cash"].to_string(), "0.01");
 }
+
+#[test]
+fn a_sale_that_is_only_thought_of_or_quoted_is_not_made() {
+    let (home, daemon) = long_four("");
+    let sell = |pct: u32| json!({"actions": [{"ticker": "SPY", "action": "sell", "pct": pct}]});
+    let post =
+        |reply: String| daemon.post("/v1/actions", &json!({"account": "sim", "reply": reply}));
+    let thought = format!("<think>Perhaps {}? Better not.</think>", sell(100));
+    post(format!("{thought} No trade today.")).is(422, "UNPARSEABLE_REPLY");
+    let wide = post(format!("昨天：{} 今天：｛“actions”：［］｝", sell(100)));
+    assert!(wide.text.contains("full-width"), "{}", wide.text);
+    post(format!("{thought}{}", sell(25))).is(200, "DONE");
+    assert_eq!(fills(&home), ["BUY 4 SPY", "SELL 1 SPY"]);
+}

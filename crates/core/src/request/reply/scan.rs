@@ -1,4 +1,4 @@
-//! Finds the decision in a model's reply.
+//! Finds the objects with an `actions` list in a model's answer.
 //!
 //! The scan goes once from left to right. At each `{` it tries to read an object, and goes on from
 //! where that object ends, sound or broken, so its time is linear whatever the reply holds.
@@ -6,12 +6,11 @@
 //! A reply that quotes one decision and then fumbles its own must not trade the quoted one. So
 //! anything else that looks like a decision, or like the start of one, refuses the whole reply.
 
-use pitguard_model::refusal::ReasonCode::{AmbiguousReply, UnparseableReply};
-use pitguard_model::refusal::Refusal;
 use serde_json::value::RawValue;
 
-use super::field::{ACTIONS, ELEMENT, VERB};
-use super::object::Object;
+use super::Flaw;
+use crate::request::field::{ACTIONS, ELEMENT, VERB};
+use crate::request::object::Object;
 
 /// What may stand around a key: a quote of any kind, escaped or not.
 const QUOTES: [char; 7] = ['"', '\'', '\\', '“', '”', '‘', '’'];
@@ -19,10 +18,12 @@ const QUOTES: [char; 7] = ['"', '\'', '\\', '“', '”', '‘', '’'];
 const BRACE_REACH: usize = 256;
 
 /// The `actions` list of each object in `reply` that has one. There is at least one.
-pub(super) fn scan(reply: &str) -> Result<Vec<Vec<&RawValue>>, Refusal> {
+pub(super) fn decisions(reply: &str, had_reasoning: bool) -> Result<Vec<Vec<&RawValue>>, Flaw> {
     // `around` collects all that is not a decision.
     let (mut lists, mut around) = (Vec::new(), Vec::new());
-    let (mut at, mut decision_end, mut others, mut stray_action) = (0, 0, false, false);
+    let (mut at, mut decision_end, mut stray_action) = (0, 0, false);
+    // Whether another object may have begun. One can have lost its start with the reasoning.
+    let mut others = had_reasoning;
     while let Some(start) = reply[at..].find('{').map(|found| at + found) {
         let mut objects = serde_json::Deserializer::from_str(&reply[start..]).into_iter::<Object>();
         let Some(Ok(object)) = objects.next() else {
@@ -40,37 +41,35 @@ pub(super) fn scan(reply: &str) -> Result<Vec<Vec<&RawValue>>, Refusal> {
         let before = &reply[std::mem::replace(&mut decision_end, at)..start];
         // A stray quote can make another object seem to end before this member of it.
         if others && before.trim_end().strip_suffix(':').is_some_and(|key| key.ends_with(QUOTES)) {
-            return Err(misplaced());
+            return Err(Flaw::MisplacedList);
         }
         around.push(before);
         for list in object.all(&ACTIONS) {
             let list = serde_json::from_str(list.get());
-            lists.push(list.map_err(|_| unparseable("has \"actions\" that are no list"))?);
+            lists.push(list.map_err(|_| Flaw::NotAList)?);
         }
     }
     let after = &reply[decision_end..];
     around.push(after);
 
     if around.iter().any(|text| keys(text, ACTIONS.name).any(Key::holds_actions)) {
-        return Err(misplaced());
+        return Err(Flaw::MisplacedList);
     }
     if lists.is_empty() {
-        return Err(unparseable("holds no JSON object with an \"actions\" list"));
+        return Err(if had_reasoning { Flaw::OnlyReasoning } else { Flaw::NoDecision });
     }
     if around.iter().map(|text| fences(text)).sum::<usize>() % 2 == 1 && !after.trim().is_empty() {
-        return Err(unparseable("ends inside a code fence, so it was cut off"));
+        return Err(Flaw::CutInFence);
     }
     if stray_action || around.iter().any(|text| keys(text, VERB.name).any(Key::holds_verb)) {
-        return Err(AmbiguousReply.because(
-            "the reply has an action outside its \"actions\" list; ask the model for one list",
-        ));
+        return Err(Flaw::StrayAction);
     }
     Ok(lists)
 }
 
 /// The length of the object that `text` opens, though it is not JSON. A brace that no key or
 /// comment follows is only prose.
-fn broken_object(text: &str) -> Result<Option<usize>, Refusal> {
+fn broken_object(text: &str) -> Result<Option<usize>, Flaw> {
     let inside = text[1..].trim_start();
     let after_word = inside.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
     let opens_object = inside.is_empty()
@@ -93,7 +92,7 @@ fn broken_object(text: &str) -> Result<Option<usize>, Refusal> {
             _ => {}
         }
     }
-    Err(unparseable("ends inside an object, so it was cut off"))
+    Err(Flaw::CutInObject)
 }
 
 /// How many times a code fence opens or closes. One in the middle of a sentence is only spoken of.
@@ -162,13 +161,4 @@ impl Key<'_> {
         let word = value.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
         self.is_member && VERB.words().iter().any(|verb| verb.eq_ignore_ascii_case(word))
     }
-}
-
-fn misplaced() -> Refusal {
-    unparseable("has an \"actions\" list that is not in a valid object of its own")
-}
-
-fn unparseable(predicate: &str) -> Refusal {
-    UnparseableReply
-        .because(format!("the reply {predicate}; nothing was sent, so ask the model again"))
 }
