@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use pitguard_model::value::{Money, PointValue, Price, Qty};
+use pitguard_model::value::{Money, Price, Qty};
 use serde::{Deserialize, Serialize};
 
-const MOST_SHARES: i32 = 1_000_000;
+const MOST_SHARES: Qty = Qty::whole(1_000_000);
 
 /// A split, a rename or a movement of cash.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,21 +62,19 @@ pub enum RestingOrders {
 /// A split's terms: `new` shares for every `old`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ratio {
-    pub(crate) new: i32,
-    pub(crate) old: i32,
+    pub(crate) new: Qty,
+    pub(crate) old: Qty,
 }
 
 impl Ratio {
     /// What `shares` become. A fraction of a share is kept.
     pub(crate) fn of_qty(self, shares: Qty) -> Qty {
-        let multiplied = shares.charged(Price::whole(self.new));
-        multiplied.buys(Price::whole(self.old), PointValue::ONE).unwrap_or(shares)
+        shares.scaled(self.new, self.old).unwrap_or(shares)
     }
 
     /// What `price` becomes.
     pub(crate) fn of_price(self, price: Price) -> Price {
-        let of_old_shares = Qty::whole(self.old).charged(price);
-        of_old_shares.price_of(Qty::whole(self.new), PointValue::ONE).unwrap_or(price)
+        price.scaled(self.old, self.new).unwrap_or(price)
     }
 }
 
@@ -89,7 +87,7 @@ impl fmt::Display for Ratio {
 /// Text that is not a split's ratio.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "write new shares for old as two different whole numbers up to {MOST_SHARES}, such as 2:1, \
+    "write new shares for old as two different numbers from 1 to {MOST_SHARES}, such as 2:1, \
      or 1:10 for a reverse split"
 )]
 pub struct BadRatio;
@@ -102,7 +100,7 @@ impl FromStr for Ratio {
         let (new, old) =
             text.split_once([':', '/']).or(text.split_once("-for-")).ok_or(BadRatio)?;
         let shares = |text: &str| {
-            text.trim().parse().ok().filter(|shares| (1..=MOST_SHARES).contains(shares))
+            text.trim().parse().ok().filter(|shares| (Qty::ONE..=MOST_SHARES).contains(shares))
         };
         match (shares(new), shares(old)) {
             (Some(new), Some(old)) if new != old => Ok(Self { new, old }),

@@ -285,7 +285,7 @@ impl Simulator {
         if price.is_zero() || (price < Price::ZERO && instrument.expiry.is_none()) {
             return Err(SimError::Price(instrument, price));
         }
-        Ok((instrument, spec.tick_size))
+        Ok((instrument, spec.tick_at(instrument, price)))
     }
 
     fn stock(&self, now: Now, name: &str) -> Result<Instrument, SimError> {

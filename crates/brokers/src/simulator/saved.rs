@@ -90,6 +90,8 @@ pub struct NewerFormat(u32);
 pub struct Stored {
     pub(crate) prices: BTreeMap<Instrument, Level>,
     pub(crate) books: BTreeMap<Name, Books>,
+    /// Format 1 kept a position for each spelling of a share class, such as `BRK.B` and `BRK-B`.
+    by_spelling: BTreeMap<Name, BTreeMap<Instrument, BTreeMap<String, Holding>>>,
 }
 
 impl Stored {
@@ -103,11 +105,29 @@ impl Stored {
                 Change::Price { instrument, last, wanders_by } => {
                     self.prices.insert(instrument, Level { last, wanders_by });
                 }
-                Change::Books(account, posting) => {
+                Change::Books(account, mut posting) => {
+                    if saved.format == 1 {
+                        self.join_spellings(&account, &mut posting);
+                    }
                     self.books.entry(account).or_default().apply(posting);
                 }
             }
         }
         Ok(())
+    }
+
+    /// Makes a posting of what is held under one spelling into one of what is held under all.
+    fn join_spellings(&mut self, account: &Name, posting: &mut Posting) {
+        match posting {
+            Posting::Holding(stock, held) if stock.root.has_share_class() => {
+                let stocks = self.by_spelling.entry(account.clone()).or_default();
+                let spellings = stocks.entry(*stock).or_default();
+                spellings.insert(stock.as_written(), *held);
+                held.qty = spellings.values().map(|it| it.qty).sum();
+                held.cost = spellings.values().map(|it| it.cost).sum();
+            }
+            Posting::Reset => _ = self.by_spelling.remove(account),
+            _ => {}
+        }
     }
 }

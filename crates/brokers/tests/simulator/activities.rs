@@ -42,6 +42,8 @@ fn a_split_restates_the_position_the_price_and_the_orders_and_leaves_equity() {
     for (ratio, restated, stop) in [
         ("2:1", "ACME 8 100 100", "Working SELL 8 ACME STOP 95"),
         ("1-for-10", "ACME 0.4 2000 2000", "Working SELL 0.4 ACME STOP 1900"),
+        ("1.25:1", "ACME 5 160 160", "Working SELL 5 ACME STOP 152"),
+        ("800:1", "ACME 3200 0.25 0.25", "Working SELL 3200 ACME STOP 0.2375"),
         ("3/2", "ACME 6 133.333333333 133.333333333", "Working SELL 6 ACME STOP 126.67"),
     ] {
         let mut harness = holding_acme();
@@ -129,7 +131,7 @@ fn an_activity_that_makes_no_sense_is_refused_and_changes_nothing() {
     let mut futures = Harness::pinned();
     let refused = futures.sim.provoke(futures.now, &split_of("MES", "2:1"), Notice::Reported);
     assert_eq!(refused, Err(SimError::NoStocks));
-    for ratio in ["2", "1:1", "0:1", "-2:1", "1.5:1", "2000000:1"] {
+    for ratio in ["2", "1:1", "0:1", "-2:1", "two:one", "2000000:1"] {
         assert!(ratio.parse::<Ratio>().is_err(), "{ratio}");
     }
 }
@@ -154,4 +156,13 @@ fn an_instrument_is_described_when_subscribed_to_held_at_a_snapshot_or_reconfigu
     harness.order("a", "BUY 1");
     assert_eq!(harness.snapshot().positions[0].qty, Qty::ONE);
     assert_eq!(described(&mut harness), ["0.25 7"]);
+}
+
+#[test]
+fn a_foreign_contract_is_described_in_its_own_currency() {
+    let fdxs = "[instruments.FDXS]\ntick_size = 1\npoint_value = 1\ncurrency = 'EUR'";
+    let mut harness = Harness::new(&format!("{FUTURES}rates = {{ EUR = 1.25 }}\n{fdxs}"));
+    harness.send("subscribe", json!({"instrument": "FDXS 03-27"}));
+    let BridgeFrame::Instrument(report) = &harness.frames[0] else { panic!() };
+    assert_eq!((report.point_value, report.currency.as_deref()), (Some(n("1")), Some("EUR")));
 }

@@ -1,7 +1,7 @@
-use pitguard_brokers::simulator::{Activity, Fault, Notice, Saved, Stored};
+use pitguard_brokers::simulator::{Activity, Event, Fault, Notice, Saved, Simulator, Stored};
 use serde_json::json;
 
-use crate::harness::{FUTURES, Harness, MES, n};
+use crate::harness::{FUTURES, Harness, MES, STOCKS, n, settings};
 
 fn line(saved: Option<Saved>) -> String {
     serde_json::to_string(&saved.unwrap()).unwrap()
@@ -44,6 +44,19 @@ fn format_1_opens_with_its_cash_position_and_working_bracket() {
 }
 
 #[test]
+fn format_1_positions_in_two_spellings_of_one_stock_are_added_up() {
+    let held = |(stock, qty): (&str, i32)| {
+        let spec = json!({"tick_size": 0.01, "point_value": 1});
+        let holding = json!({"holding": [stock, {"qty": qty, "cost": qty * 400, "spec": spec}]});
+        json!({"format": 1, "changes": [{"books": ["Sim101", holding]}]}).to_string()
+    };
+    let lines = [("BRK.B", 1), ("BRK-B", 2), ("BRK.B", 5)].map(held);
+    let harness = Harness::restored(STOCKS, stored(&lines), 2);
+    let holding = harness.books().holdings()[&n("BRK.B")];
+    assert_eq!((holding.qty, holding.avg_price()), (n("7"), Some(n("400"))));
+}
+
+#[test]
 fn a_later_format_is_refused() {
     let saved = serde_json::from_str(r#"{"format":3,"changes":[]}"#).unwrap();
     assert!(Stored::default().add(saved).unwrap_err().to_string().contains("format 3"));
@@ -59,6 +72,20 @@ fn an_order_saves_no_more_for_what_came_before_it() {
         harness.sim.take_unsaved().unwrap().changes().len()
     });
     assert!(sizes.all(|changes| changes == 4));
+}
+
+#[test]
+fn each_of_a_thousand_accounts_starts_with_one_hello_and_one_saved_change() {
+    let account =
+        |index| FUTURES.replace(".sim", &format!(".a{index}")).replace("101", &format!("{index}"));
+    let settings = settings(&(0..1000).map(account).collect::<String>());
+    let mut sim = Simulator::start(Harness::pinned().now, &settings, Stored::default(), 1);
+    assert_eq!(sim.take_unsaved().unwrap().changes().len(), 1000);
+    let offered = |(_, event)| match event {
+        Event::Opened(hello) => hello.accounts.len(),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(Vec::from_iter(std::iter::from_fn(|| sim.poll()).map(offered)), [1; 1000]);
 }
 
 #[test]

@@ -16,7 +16,7 @@ impl Broker<'_> {
         orders: RestingOrders,
         notice: Notice,
     ) {
-        let (old_shares, new_shares) = (Qty::whole(ratio.old), Qty::whole(ratio.new));
+        let Ratio { new: new_shares, old: old_shares } = ratio;
         let kind = ActivityKind::Split { instrument: stock, old_shares, new_shares };
         if let Some(held) = self.begin_corporate_action(stock, kind, notice) {
             self.post(Posting::Holding(stock, Holding { qty: ratio.of_qty(held.qty), ..held }));
@@ -91,14 +91,17 @@ impl Broker<'_> {
     /// `order` after a split, with its prices on the nearest tick, unless nothing is left of it.
     /// What it has filled stays as it was reported.
     fn adjusted(&self, mut order: Order, ratio: Ratio) -> Option<Order> {
-        let tick = self.spec(order.report.terms.instrument)?.tick_size;
+        let stock = order.report.terms.instrument;
+        let spec = self.spec(stock)?;
         let unfilled = Some(ratio.of_qty(order.unfilled())).filter(|qty| qty.is_positive())?;
         let terms = &mut order.report.terms;
         terms.qty = order.report.filled_qty + unfilled;
         let exits = [&mut order.stop_loss, &mut order.take_profit, &mut order.legs_from];
         let prices = [&mut terms.limit_price, &mut terms.stop_price].into_iter().chain(exits);
         for price in prices.flatten() {
-            *price = nearest(ratio.of_price(*price), tick).max(tick);
+            let exact = ratio.of_price(*price);
+            let tick = spec.tick_at(stock, exact);
+            *price = nearest(exact, tick).max(tick);
         }
         Some(order)
     }

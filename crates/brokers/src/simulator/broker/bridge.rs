@@ -1,11 +1,13 @@
 //! The bridge's side of the link: dialling, and telling the daemon what the broker knows.
 
 use jiff::Timestamp;
+use pitguard_model::contracts::Listing;
 use pitguard_model::link::{
     AccountState, BridgeFrame, BrokerStatus, ExecutionReport, Hello, InstrumentReport,
     OfferedAccount, OrderReport, PROTOCOL, PositionReport, Snapshot,
 };
 use pitguard_model::value::{Instrument, Millis, Money, Name, OrderId, Qty};
+use smol_str::ToSmolStr;
 
 use super::Broker;
 use crate::simulator::books::Order;
@@ -68,14 +70,17 @@ impl Broker<'_> {
         Ok(())
     }
 
-    /// Sends an instrument's figures. A stock's tick depends on its price, so none is given.
+    /// Sends an instrument's figures in its own currency. A stock's tick depends on its price.
     pub(super) fn describe(&mut self, instrument: Instrument) {
-        let Some(spec) = self.spec(instrument) else { return };
+        let settings = &self.account.settings;
+        let listing = self.shared.contracts.listing(settings.asset_class, instrument);
+        let Ok(Listing { spec, currency }) = listing else { return };
+        let currency = currency.unwrap_or(settings.rates.base).to_smolstr();
         self.send(BridgeFrame::Instrument(InstrumentReport {
             instrument,
             tick_size: instrument.expiry.map(|_| spec.tick_size),
             point_value: Some(spec.point_value),
-            currency: None,
+            currency: Some(currency),
         }));
     }
 

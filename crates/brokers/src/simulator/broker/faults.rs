@@ -101,7 +101,8 @@ impl Broker<'_> {
         let old = self.account.books.executions().last()?.clone();
         let (instrument, change) = (old.instrument, old.side.signed(old.qty));
         let fee = old.commission.unwrap_or(Money::ZERO);
-        let worse = old.price + old.side.signed(self.spec(instrument)?.tick_size);
+        let worse =
+            old.price + old.side.signed(self.spec(instrument)?.tick_at(instrument, old.price));
         let mut new = ExecutionReport { operation, ..old };
         self.book(instrument, -change, new.price, -fee);
         if operation == Amendment::Update {
