@@ -21,6 +21,8 @@ use crate::daemon::AlertHandle;
 use crate::words::part;
 use crate::words::record::describe;
 use outbox::Outbox;
+use post::Undelivered;
+use shape::Shape;
 
 /// What an alert is about. Those of one commit go out in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -35,7 +37,25 @@ enum Event {
     WrongPassphrase,
 }
 
+/// How soon an alert must be seen. The most urgent come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    /// Trading has stopped, or a position is in danger. These are never rationed.
+    Critical,
+    Warning,
+    /// An order waits for approval, which an agent can make happen all day.
+    Approval,
+}
+
 impl Event {
+    fn urgency(self) -> Urgency {
+        match self {
+            Self::Kill | Self::CloseFailed | Self::Halt => Urgency::Critical,
+            Self::OrderHeld => Urgency::Approval,
+            _ => Urgency::Warning,
+        }
+    }
+
     fn of(record: &Record) -> Option<Self> {
         Some(match record {
             Record::KillEngaged { .. } => Self::Kill,
@@ -87,15 +107,19 @@ pub(crate) fn run(daemon: AlertHandle) -> impl Future<Output = ()> {
                 },
                 () = until(due) => {
                     if let Some((alert, webhook)) = outbox.take(Instant::now()).zip(daemon.webhook()) {
-                        posting.spawn_blocking(move || (post::send(&webhook, &alert), alert));
+                        let has_quota = matches!(post::locate(&webhook), Some((_, Shape::Ntfy)));
+                        posting.spawn_blocking(move || (post::send(&webhook, &alert), alert, has_quota));
                     }
                 }
-                Some(posted) = posting.join_next() => match posted {
-                    Ok((Err(why), alert)) => {
-                        let pause = outbox.failed(Instant::now(), alert).as_secs();
+                Some(Ok((posted, alert, has_quota))) = posting.join_next() => match posted {
+                    Ok(()) => outbox.delivered(Instant::now(), has_quota.then_some(alert.event)),
+                    Err(Undelivered { why, retry_after: Some(asked) }) => {
+                        let pause = outbox.failed(Instant::now(), alert, asked).as_secs();
                         tracing::warn!("an alert was not delivered ({why}); the next try is in {pause} s");
                     }
-                    _ => outbox.delivered(),
+                    Err(Undelivered { why, retry_after: None }) => {
+                        tracing::error!("an alert is LOST ({why}); check `webhook` in config.toml");
+                    }
                 },
             }
         }

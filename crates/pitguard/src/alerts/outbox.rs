@@ -6,18 +6,24 @@ use std::time::Duration;
 use pitguard_model::value::Name;
 use tokio::time::Instant;
 
-use super::{Alert, Event};
+use super::{Alert, Event, Urgency};
 
 /// How long after an alert its repeats are gathered into one.
 const QUIET: Duration = Duration::from_secs(10);
 /// The longest pause between tries, as a power of two in seconds.
 const BACKOFF_DOUBLINGS: u32 = 6;
+/// Where a service has a daily quota, each urgency but the highest gets this many alerts at once,
+/// and then one each [`RATION`]. That is 92 a day at most, which leaves 66 of ntfy's 250.
+const RATION_BURST: u32 = 20;
+const RATION: Duration = Duration::from_secs(20 * 60);
 
 #[derive(Default)]
 pub(super) struct Outbox {
     slots: BTreeMap<(Event, Option<Name>), Slot>,
     failures: u32,
     paused_until: Option<Instant>,
+    /// When each urgency will have earned back all that it has spent of the quota.
+    spent_until: BTreeMap<Urgency, Instant>,
 }
 
 struct Slot {
@@ -33,28 +39,35 @@ impl Outbox {
     }
 
     pub(super) fn next_due(&self) -> Option<Instant> {
-        let waiting = self.slots.values().filter(|slot| slot.waiting.is_some());
-        waiting
-            .map(|slot| slot.not_before)
-            .min()
-            .map(|due| due.max(self.paused_until.unwrap_or(due)))
+        let due = self.waiting().map(|(due, _)| due).min()?;
+        Some(due.max(self.paused_until.unwrap_or(due)))
     }
 
-    /// The alert that has been due longest, so that one which always fails holds up no other.
+    /// Of the most urgent alerts that are due, the one that has been due longest.
     pub(super) fn take(&mut self, now: Instant) -> Option<Alert> {
-        let waiting = self.slots.values_mut().filter(|slot| slot.waiting.is_some());
-        let slot = waiting.min_by_key(|slot| slot.not_before)?;
+        let due = self.waiting().filter(|(due, _)| *due <= now);
+        let (_, key) = due.min_by_key(|(due, (event, _))| (event.urgency(), *due))?;
+        let slot = self.slots.get_mut(&key.clone())?;
         slot.not_before = now + QUIET;
         slot.waiting.take()
     }
 
-    pub(super) fn delivered(&mut self) {
+    /// `charged` is the alert's event, if it counts toward a daily quota.
+    pub(super) fn delivered(&mut self, now: Instant, charged: Option<Event>) {
         self.failures = 0;
+        match charged.map(Event::urgency) {
+            None => self.spent_until.clear(),
+            Some(Urgency::Critical) => {}
+            Some(urgency) => {
+                let until = self.spent_until.entry(urgency).or_insert(now);
+                *until = now.max(*until) + RATION;
+            }
+        }
     }
 
-    /// Takes `alert` back, and gives the pause before the next try.
-    pub(super) fn failed(&mut self, now: Instant, alert: Alert) -> Duration {
-        let pause = Duration::from_secs(1 << self.failures.min(BACKOFF_DOUBLINGS));
+    /// Takes `alert` back, and gives the pause before the next try, which is at least `asked`.
+    pub(super) fn failed(&mut self, now: Instant, alert: Alert, asked: Duration) -> Duration {
+        let pause = Duration::from_secs(1 << self.failures.min(BACKOFF_DOUBLINGS)).max(asked);
         (self.failures, self.paused_until) = (self.failures.saturating_add(1), Some(now + pause));
         let slot = self.slot(now, &alert);
         slot.not_before = now;
@@ -63,6 +76,15 @@ impl Outbox {
             None => slot.waiting = Some(alert),
         }
         pause
+    }
+
+    /// Each slot that holds an alert, with the time at which that is due.
+    fn waiting(&self) -> impl Iterator<Item = (Instant, &(Event, Option<Name>))> {
+        self.slots.iter().filter(|(_, slot)| slot.waiting.is_some()).map(|(key, slot)| {
+            let spent_until = self.spent_until.get(&key.0.urgency());
+            let earned = spent_until.and_then(|it| it.checked_sub(RATION * (RATION_BURST - 1)));
+            (slot.not_before.max(earned.unwrap_or(slot.not_before)), key)
+        })
     }
 
     fn slot(&mut self, now: Instant, alert: &Alert) -> &mut Slot {
@@ -105,10 +127,27 @@ mod tests {
         for seconds in [1, 2, 4, 8, 16, 32, 64, 64] {
             let taken = outbox.take(now).unwrap();
             outbox.add(now, alert(Event::Halt, "again"));
-            outbox.failed(now, taken);
+            outbox.failed(now, taken, Duration::ZERO);
             now += Duration::from_secs(seconds);
             assert_eq!(outbox.next_due(), Some(now));
         }
         assert_eq!(outbox.take(now), Some(Alert { count: 9, ..alert(Event::Halt, "again") }));
+    }
+
+    #[test]
+    fn a_day_of_held_orders_and_warnings_leaves_quota_and_delays_no_kill() {
+        let (mut outbox, start, mut sent) = (Outbox::default(), Instant::now(), 0);
+        for now in (0..8640).map(|step| start + QUIET * step) {
+            outbox.add(now, alert(Event::OrderHeld, "held"));
+            outbox.add(now, alert(Event::WrongPassphrase, "guess"));
+            while let Some(taken) = outbox.take(now) {
+                outbox.delivered(now, Some(taken.event));
+                sent += 1;
+            }
+        }
+        assert_eq!(sent, 182);
+        let now = start + QUIET * 8640;
+        outbox.add(now, alert(Event::Kill, "kill"));
+        assert_eq!(outbox.take(now), Some(alert(Event::Kill, "kill")));
     }
 }

@@ -145,8 +145,9 @@ fn an_agents_words_stay_text_in_every_shape() {
         let daemon = home.start();
         daemon.order(&hostile_order()).is(202, "HELD");
         let Post { head, body, .. } = hook.next();
+        let query = if fragment == "#discord" { "?wait=true" } else { "" };
         assert!(
-            head.starts_with(&format!("post /{SECRET} ")) && !head.contains("onerror"),
+            head.starts_with(&format!("post /{SECRET}{query} ")) && !head.contains("onerror"),
             "{head}"
         );
         let json: Value = serde_json::from_str(&body).unwrap_or_default();
@@ -165,4 +166,49 @@ fn an_agents_words_stay_text_in_every_shape() {
             _ => assert_eq!(json["event"], "order_held"),
         }
     }
+}
+
+#[test]
+fn retry_after_sets_the_pause_before_the_next_try() {
+    let hook = Hook::new();
+    let home = hook.home("", "");
+    let daemon = home.start();
+    home.run("kill").ok();
+    hook.next().answer("429 Too Many Requests\r\nRetry-After: 3");
+    daemon.log_with("the next try is in 3 s");
+    hook.expect("kill");
+}
+
+#[test]
+fn an_alert_is_given_up_after_a_permanent_error_and_the_next_is_still_tried() {
+    let hook = Hook::new();
+    let home = hook.home("human_confirm = true", "");
+    let daemon = home.start();
+    daemon.order(&market("BUY", 1)).is(202, "HELD");
+    hook.next().answer("404 Not Found");
+    daemon.log_with("an alert is LOST");
+    home.run("kill").ok();
+    hook.expect("kill");
+    assert!(!daemon.log().contains("next try"));
+}
+
+#[test]
+fn held_orders_past_their_share_of_ntfys_quota_wait_and_a_kill_does_not() {
+    let hook = Hook::new();
+    let account = |n| {
+        format!(
+            "[accounts.a{n}]\nbroker_account = 'B{n}'\nsimulator = {{ starting_cash = 50000 }}\n\
+            guardrails.human_confirm = true\n"
+        )
+    };
+    let home = hook.home(&String::from_iter((0..21).map(account)), "#ntfy");
+    let daemon = home.start();
+    for n in 0..21 {
+        let mut order = market("BUY", 1);
+        order["account"] = json!(format!("a{n}"));
+        daemon.order(&order).is(202, "HELD");
+        assert!(n == 20 || hook.next().answer("200 OK").contains("pitguard approve"));
+    }
+    home.run("kill").ok();
+    assert!(hook.next().answer("200 OK").contains("ENGAGED"));
 }
