@@ -32,6 +32,16 @@ pub trait Host {
     /// Says whether that worked.
     fn change_kill_file(&mut self, action: KillFileAction, killed_at: Timestamp) -> bool;
 
+    /// The text, like a kill file's, that `kill --flatten` left for a daemon that may be hung.
+    fn flatten_request(&mut self) -> Option<String> {
+        None
+    }
+
+    /// Removes that request, which the journal now holds. Says whether that worked.
+    fn remove_flatten_request(&mut self) -> bool {
+        true
+    }
+
     /// Takes records that the journal has had. They come before the commands that they release.
     fn publish(&mut self, committed: Committed);
 

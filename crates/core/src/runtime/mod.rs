@@ -19,7 +19,7 @@ use crate::access::{Caller, PassphraseHash};
 use crate::engine::{Engine, LinkId, Outgoing, Released, Reply, Startup};
 use crate::record::{DAEMON, JournalEntry};
 use crate::request::Call;
-use crate::state::State;
+use crate::state::{Kill, State};
 pub use pitguard_journal::Error;
 use pitguard_journal::{Anchor, Fault, Journal, Line, Restored, Storage, TornTail};
 
@@ -61,6 +61,8 @@ pub struct Runtime<S, C = ()> {
     recorder: Recorder<S>,
     waiting: Waiting<C>,
     kill_search_at: Millis,
+    /// Whether the engine has had the host's flatten request, which is yet to be removed.
+    has_flatten_request: bool,
     upkeep_at: Millis,
     upkeep_is_due: bool,
     found_damage: bool,
@@ -87,6 +89,7 @@ impl<S: Storage, C> Runtime<S, C> {
             recorder: Recorder::new(journal),
             waiting: Waiting::new(),
             kill_search_at: now.mono,
+            has_flatten_request: false,
             upkeep_at: now.mono,
             upkeep_is_due: true,
             found_damage: !damage.is_empty(),
@@ -106,6 +109,11 @@ impl<S: Storage, C> Runtime<S, C> {
     /// Whether the journal had damage that no earlier start has recorded.
     pub fn found_damage(&self) -> bool {
         self.found_damage
+    }
+
+    /// Whether committed records are waiting in memory for a disk that fails.
+    pub fn is_journal_failing(&self) -> bool {
+        self.recorder.is_failing()
     }
 
     /// The last record.
@@ -140,10 +148,24 @@ impl<S: Storage, C> Runtime<S, C> {
         self.engine.see_kill_file(now, host.read_kill_file());
     }
 
-    /// Tells the engine whether the kill file is there under any spelling.
+    /// Tells the engine whether the kill file is there under any spelling, and hands it a flatten
+    /// request.
     pub fn search_kill_file<H: Host>(&mut self, now: Now, host: &mut H) {
         self.kill_search_at = now.mono + H::KILL_SEARCH_PERIOD;
         self.engine.see_kill_file(now, host.search_kill_file());
+        if !self.has_flatten_request
+            && let Some(text) = host.flatten_request()
+        {
+            let (by, reason) = Kill::read_file(&text);
+            self.kill_and_flatten(now, by, reason);
+        }
+    }
+
+    /// Engages the kill switch and owes every account a flatten, which meets the host's flatten
+    /// request too.
+    pub fn kill_and_flatten(&mut self, now: Now, by: &str, reason: &str) {
+        self.engine.kill(now, by, reason, true);
+        self.has_flatten_request = true;
     }
 
     /// Takes an agent's call, after a look for the kill file. A later flush answers `client`.
@@ -182,6 +204,9 @@ impl<S: Storage, C> Runtime<S, C> {
                 // The engine must see the file in place to notice it going again.
                 self.read_kill_file(now, host);
             }
+        }
+        if self.has_flatten_request && !self.is_journal_failing() {
+            self.has_flatten_request = !host.remove_flatten_request();
         }
     }
 

@@ -85,11 +85,15 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// Reads a whole body, refusing it as soon as it is known to be too long.
-pub(super) async fn read_body(body: Body) -> Result<Bytes, Problem> {
+/// Reads a whole body, refusing it as soon as it is known to be too long, and waits for its turn.
+pub(super) async fn read_body(session: &Session, body: Body) -> Result<Bytes, Problem> {
     if body.size_hint().lower() <= BODY_BYTES_MAX as u64 {
         match Limited::new(body, BODY_BYTES_MAX).collect().await {
-            Ok(whole) => return Ok(whole.to_bytes()),
+            Ok(whole) => {
+                let whole = whole.to_bytes();
+                session.wait_turn(whole.len()).await;
+                return Ok(whole);
+            }
             Err(error) if !error.is::<LengthLimitError>() => return Err(Problem::BrokenBody),
             Err(_) => {}
         }

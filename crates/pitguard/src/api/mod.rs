@@ -3,6 +3,7 @@
 
 mod events;
 pub mod guard;
+pub mod identity;
 pub mod mcp;
 mod openapi;
 mod rest;

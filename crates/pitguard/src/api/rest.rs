@@ -3,7 +3,7 @@
 use axum::body::Body;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Query, Request};
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -23,8 +23,7 @@ pub(super) fn routes() -> Router<AgentHandle> {
     let mut router = Router::new().route("/v1/kill", post(kill));
     for &operation in Operation::ALL {
         let by_body = post(move |session, request| with_body(operation, session, request));
-        let by_address =
-            get(move |session, path, query| with_pairs(operation, session, path, query));
+        let by_address = get(move |session, path, uri| with_pairs(operation, session, path, uri));
         let Route { method, path } = Route::of(operation);
         let usual = if method == Method::GET { by_address } else { by_body.clone() };
         router = router.route(path, usual).route(&tool_path(operation), by_body);
@@ -42,7 +41,7 @@ async fn with_body(
         let refusal = ReasonCode::InvalidRequest.because("put every argument in the JSON body");
         return Ok(respond(&session.call(operation, Arguments::Refused(refusal)).await?));
     }
-    match read_body(request.into_body()).await {
+    match read_body(&session, request.into_body()).await {
         Ok(body) => Ok(respond(&session.call(operation, Arguments::Json(&body)).await?)),
         Err(problem) => {
             let refusal = ReasonCode::InvalidRequest.because(problem.to_string());
@@ -56,18 +55,19 @@ async fn with_pairs(
     operation: Operation,
     session: Session,
     path: Result<Path<Pairs>, PathRejection>,
-    Query(query): Query<Pairs>,
+    uri: Uri,
 ) -> Result<Response, Problem> {
-    let arguments = match path {
-        Ok(Path(path)) => Arguments::Pairs([path, query].concat()),
-        Err(_) => Arguments::Refused(ReasonCode::InvalidRequest.because("the path must be UTF-8")),
+    session.wait_turn(uri.path_and_query().map_or(0, |it| it.as_str().len())).await;
+    let arguments = match (path, Query::<Pairs>::try_from_uri(&uri)) {
+        (Ok(Path(path)), Ok(Query(query))) => Arguments::Pairs([path, query].concat()),
+        _ => Arguments::Refused(ReasonCode::InvalidRequest.because("the path must be UTF-8")),
     };
     Ok(respond(&session.call(operation, arguments).await?))
 }
 
 /// Whoever calls this wants trading stopped, so no fault in the body stands in the way.
 async fn kill(session: Session, body: Body) -> Result<Json<Value>, Problem> {
-    let body = read_body(body).await.unwrap_or_default();
+    let body = read_body(&session, body).await.unwrap_or_default();
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     session.kill(body["reason"].as_str().unwrap_or("no reason given")).await?;
     Ok(Json(json!({"status": "DONE", "kill_engaged": true})))

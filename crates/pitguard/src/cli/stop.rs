@@ -10,7 +10,7 @@ use pitguard_core::view::{AccountOverview, Overview};
 
 use super::ask::{Passphrase, ask, failure};
 use super::show::{Format, aside, say};
-use crate::daemon::operator::{self, is_running};
+use crate::daemon::operator::{self, Declined, is_running};
 use crate::failure::{Failure, Result};
 use crate::home::Home;
 
@@ -69,7 +69,7 @@ impl Command {
     }
 }
 
-/// The file or the engine alone is enough to engage the switch. Only the engine can owe a flatten.
+/// A file or the journal alone is enough, both for the switch and for the flatten.
 fn kill(home: &Home, reason: String, flatten: bool) -> Result {
     let note = Kill { by: "operator".to_owned(), at: Timestamp::now(), reason };
     let written = home.write_kill_file(&note.file_text());
@@ -77,15 +77,21 @@ fn kill(home: &Home, reason: String, flatten: bool) -> Result {
     if written.is_ok() {
         engaged();
     }
+    let is_requested = flatten && home.write_flatten_request(&note.file_text()).is_ok();
     let command = operator::Command::Kill { reason: note.reason, flatten };
     match (written, operator::ask::<()>(home, command, None)) {
         (Err(_), Ok(())) => engaged(),
         (Ok(()), Ok(())) => {}
+        (Ok(()), Err(Declined::NotStored)) if is_requested || !flatten => {}
         (Err(error), Err(declined)) => {
-            aside(&format!("The kill switch is NOT engaged: {error:#}"));
+            let state = if declined == Declined::NotStored { "stored" } else { "engaged" };
+            aside(&format!("The kill switch is NOT {state}: {error:#}"));
             return Err(failure(declined));
         }
         (Ok(()), Err(declined)) if flatten => {
+            if is_requested {
+                aside("The flatten is saved, and runs once the daemon recovers or is restarted.");
+            }
             let why = format!(
                 "the flatten is NOT confirmed, so close positions at the broker: {declined}"
             );

@@ -1,17 +1,22 @@
 //! All that an agent can ask of the owner.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pitguard_core::access::{Caller, Keyring};
 use pitguard_core::request::{Call, Operation};
 use pitguard_core::runtime::{Answer, Committed};
 use pitguard_core::state::Kill;
 use pitguard_model::refusal::Refusal;
+use pitguard_model::value::{Digest, Name};
 use tokio::sync::{broadcast, watch};
 
 use super::owner::{Feed, Owner};
 use super::queue::{Queue, Stopped};
 use super::secrets::Secrets;
+
+/// A request of more bytes than this costs enough to mask and read that it must wait its turn.
+const LONG_REQUEST_BYTES: usize = 2048;
 
 /// The API's hold on the daemon. It is good for nothing but signing in.
 #[derive(Clone)]
@@ -21,7 +26,10 @@ struct Shared {
     queue: Queue,
     secrets: Secrets,
     keyring: watch::Receiver<Keyring>,
+    token_hashes: watch::Receiver<Vec<Digest>>,
     feed: broadcast::WeakSender<Arc<Committed>>,
+    /// Where each agent's long requests wait their turn.
+    lanes: Mutex<BTreeMap<Name, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 /// Why an agent gets no answer from the engine.
@@ -59,7 +67,13 @@ pub struct Session {
 impl AgentHandle {
     pub(super) fn new(queue: Queue, secrets: Secrets, owner: &Owner) -> Self {
         let (keyring, feed) = (owner.copies.keyring.subscribe(), owner.feed.downgrade());
-        Self(Arc::new(Shared { queue, secrets, keyring, feed }))
+        let (token_hashes, lanes) = (owner.copies.token_hashes.subscribe(), Mutex::default());
+        Self(Arc::new(Shared { queue, secrets, keyring, token_hashes, feed, lanes }))
+    }
+
+    /// The digests of the tokens that are good, with which the daemon proves itself.
+    pub fn token_hashes(&self) -> Vec<Digest> {
+        self.0.token_hashes.borrow().clone()
     }
 
     /// The session of the agent that holds `token`. A wrong token costs the owner nothing.
@@ -80,6 +94,21 @@ impl Session {
         let caller = self.caller.clone();
         let is_good = self.shared.queue.ask(move |owner, _| owner.engine().state().knows(&caller));
         is_good.await?.then_some(()).ok_or(Unanswered::BadToken)
+    }
+
+    /// Waits until a request of this length may be looked into. An agent's long ones go one at a
+    /// time, and between any two the thread serves all else that is ready: the operator, the
+    /// links, other agents, and this agent's short requests.
+    pub async fn wait_turn(&self, bytes: usize) {
+        if bytes <= LONG_REQUEST_BYTES {
+            return;
+        }
+        let lane = {
+            let mut lanes = self.shared.lanes.lock().unwrap_or_else(PoisonError::into_inner);
+            lanes.entry(self.caller.name.clone()).or_default().clone()
+        };
+        let _turn = lane.lock().await;
+        tokio::task::yield_now().await;
     }
 
     /// Runs one operation, and waits for the broker as long as its arguments say.

@@ -48,6 +48,14 @@ impl Host for DaemonHost {
         changed.inspect_err(|error| tracing::error!("{error:#}")).is_ok()
     }
 
+    fn flatten_request(&mut self) -> Option<String> {
+        self.home.read_flatten_request()
+    }
+
+    fn remove_flatten_request(&mut self) -> bool {
+        self.home.remove_flatten_request().is_ok()
+    }
+
     fn publish(&mut self, committed: Committed) {
         self.unpublished.push(committed);
     }

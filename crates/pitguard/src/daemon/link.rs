@@ -1,23 +1,22 @@
 //! The link to an outside bridge, over a WebSocket.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::ws::{CloseFrame, Message, WebSocket};
-use axum::extract::{State, WebSocketUpgrade};
+use axum::extract::{Request, State};
 use axum::response::Response;
 use axum::routing::get;
 use pitguard_core::engine::{LinkId, Origin, Outgoing};
-use pitguard_model::link::{
-    BridgeFrame, CLOSE_REFUSED, Hello, MAX_FRAME_BYTES, PROTOCOL, Spellings,
-};
+use pitguard_model::link::{BridgeFrame, CLOSE_REFUSED, Hello, PROTOCOL, Spellings};
 use pitguard_model::value::Digest;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
 use super::queue::Queue;
 use super::secrets::Secrets;
+use super::websocket::{self, End, Socket};
 use crate::home::Home;
 
 /// How long a bridge has to say hello, to take a frame, or to acknowledge a close.
@@ -53,44 +52,39 @@ pub(crate) fn router(bridges: BridgeHandle) -> Router {
     Router::new().route("/v1/link", get(upgrade)).with_state(bridges)
 }
 
-async fn upgrade(
-    State(BridgeHandle(shared)): State<BridgeHandle>,
-    to: WebSocketUpgrade,
-) -> Response {
-    let limited = to.max_frame_size(MAX_FRAME_BYTES).max_message_size(MAX_FRAME_BYTES);
-    limited.read_buffer_size(8 << 10).on_upgrade(|socket| shared.serve(socket))
+async fn upgrade(State(BridgeHandle(shared)): State<BridgeHandle>, request: Request) -> Response {
+    websocket::upgrade(request, |socket| shared.serve(socket))
 }
 
 impl Shared {
-    async fn serve(self: Arc<Self>, mut socket: WebSocket) {
+    async fn serve(self: Arc<Self>, mut socket: Socket) {
         self.arrivals.send_modify(|count| *count += 1);
         let link = LinkId(*self.arrivals.borrow());
         let mut arrivals = self.arrivals.subscribe();
         let crowded_out =
             async { drop(arrivals.wait_for(|n| *n > link.0 + MAX_AWAITING_HELLO).await) };
         let first = tokio::select! {
-            Ok(Some(first)) = timeout(TIMEOUT, next_text(&mut socket)) => first,
+            Ok(first) = timeout(TIMEOUT, socket.receive()) => first,
             _ = timeout(TIMEOUT, crowded_out) => return,
         };
-        let code = match self.admit(&first) {
-            Ok(hello) => {
-                let code = self.relay(&mut socket, link, hello).await;
-                let _ = self
-                    .queue
-                    .tell(move |owner, now| {
-                        owner.host.links.remove(&link);
-                        owner.engine().link_closed(now, link);
-                    })
-                    .await;
-                code
+        let end = match first.map(|first| self.admit(&first)) {
+            Ok(Ok(hello)) => {
+                let Err(end) = self.relay(&mut socket, link, hello).await;
+                let closed = self.queue.tell(move |owner, now| {
+                    owner.host.links.remove(&link);
+                    owner.engine().link_closed(now, link);
+                });
+                let _ = closed.await;
+                end
             }
-            Err(why) => {
+            Ok(Err(why)) => {
                 tracing::warn!("a bridge was refused: {why}");
-                Some(CLOSE_REFUSED)
+                End::Close(CLOSE_REFUSED)
             }
+            Err(end) => end,
         };
-        if let Some(code) = code {
-            let _ = timeout(TIMEOUT, close(socket, code)).await;
+        if let End::Close(code) = end {
+            let _ = timeout(TIMEOUT, socket.close(code)).await;
         }
     }
 
@@ -114,48 +108,37 @@ impl Shared {
         Ok(hello)
     }
 
-    /// Carries frames both ways, and gives the code to close with if the socket is still open.
-    async fn relay(&self, socket: &mut WebSocket, link: LinkId, hello: Hello) -> Option<u16> {
+    /// Carries frames both ways until the link ends.
+    async fn relay(
+        &self,
+        socket: &mut Socket,
+        link: LinkId,
+        hello: Hello,
+    ) -> Result<Infallible, End> {
         let (sender, mut outgoing) = mpsc::channel(MAX_UNSENT_FRAMES);
         let opened = self.queue.tell(move |owner, now| {
             owner.host.links.insert(link, sender);
             owner.engine().link_opened(now, link, &hello, Origin::Outside);
         });
-        opened.await.ok()?;
+        opened.await.or(Err(End::Gone))?;
         let mut spellings = Spellings::default();
         loop {
             tokio::select! {
                 biased;
-                next = outgoing.recv() => match next? {
-                    Outgoing::Close(code) => return Some(code),
+                next = outgoing.recv() => match next.ok_or(End::Gone)? {
+                    Outgoing::Close(code) => return Err(End::Close(code)),
                     Outgoing::Frame(frame) => {
-                        let text = Message::text(spellings.write(&frame).ok()?);
-                        timeout(TIMEOUT, socket.send(text)).await.ok()?.ok()?;
+                        let text = spellings.write(&frame).or(Err(End::Gone))?;
+                        timeout(TIMEOUT, socket.send(text)).await.or(Err(End::Gone))??;
                     }
                 },
-                text = next_text(socket) => {
-                    let text = text?;
-                    let frame = BridgeFrame::parse(&String::from_utf8_lossy(&self.secrets.mask_json(&text)));
+                text = socket.receive() => {
+                    let frame = BridgeFrame::parse(&String::from_utf8_lossy(&self.secrets.mask_json(&text?)));
                     frame.iter().for_each(|frame| spellings.learn(frame));
-                    self.queue.tell(move |owner, now| owner.engine().link_frame(now, link, frame)).await.ok()?;
+                    let told = self.queue.tell(move |owner, now| owner.engine().link_frame(now, link, frame));
+                    told.await.or(Err(End::Gone))?;
                 }
             }
         }
     }
-}
-
-/// The next frame's bytes, or `None` once the socket has closed.
-async fn next_text(socket: &mut WebSocket) -> Option<axum::body::Bytes> {
-    loop {
-        let message = socket.recv().await?.ok()?;
-        if matches!(message, Message::Text(_) | Message::Binary(_)) {
-            return Some(message.into_data());
-        }
-    }
-}
-
-/// Reads on to the bridge's own close, because unread data would turn ours into a reset.
-async fn close(mut socket: WebSocket, code: u16) {
-    let _ = socket.send(Message::Close(Some(CloseFrame { code, reason: "".into() }))).await;
-    while next_text(&mut socket).await.is_some() {}
 }

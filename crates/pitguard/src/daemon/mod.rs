@@ -12,6 +12,7 @@ mod secrets;
 mod simulated;
 mod stored;
 mod watch;
+mod websocket;
 
 use std::time::Duration;
 
@@ -99,7 +100,7 @@ impl Daemon {
         let (path, now) = (owner.host.home.simulator_file(), owner.clock.now());
         owner.host.simulated = Some(Simulated::start(path, owner.engine().config(), now)?);
         owner.settle();
-        owner.copies.refresh(owner.runtime.engine());
+        owner.refresh_copies();
         Ok(())
     }
 

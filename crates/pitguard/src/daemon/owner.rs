@@ -34,6 +34,7 @@ pub(super) struct Owner {
     pub(super) runtime: Runtime<Directory, Client>,
     pub(super) host: DaemonHost,
     pub(super) copies: Copies,
+    copies_are_stale: bool,
     /// The certificate in use, in paired mode.
     pub(super) tls: Option<Tls>,
     pub(super) feed: broadcast::Sender<Arc<Committed>>,
@@ -48,6 +49,7 @@ impl Owner {
     pub(super) fn new(home: Home, clock: Clock, runtime: Runtime<Directory, Client>) -> Self {
         Self {
             copies: Copies::new(home.clone(), runtime.engine()),
+            copies_are_stale: false,
             host: DaemonHost::new(home),
             runtime,
             tls: None,
@@ -102,6 +104,9 @@ impl Owner {
         }
         self.runtime.flush(self.clock.now(), &mut self.host);
         self.after_commit.drain(..).for_each(|answer| answer());
+        if self.copies_are_stale && !self.runtime.is_journal_failing() {
+            self.refresh_copies();
+        }
     }
 
     fn next_wake(&self) -> Millis {
@@ -119,6 +124,16 @@ impl Owner {
 
     pub(super) fn commit(&mut self, now: Now) {
         self.runtime.commit(now, &mut self.host);
+    }
+
+    /// Brings the copies in line with the engine, whose records must be committed. A file must
+    /// never be ahead of the journal, so the files wait for a failing disk.
+    pub(super) fn refresh_copies(&mut self) {
+        self.copies_are_stale = self.runtime.is_journal_failing();
+        self.copies.refresh(self.runtime.engine());
+        if !self.copies_are_stale {
+            self.copies.save(self.runtime.engine());
+        }
     }
 
     /// Replaces the link token and the certificate, and hangs up on the bridges that used the old.

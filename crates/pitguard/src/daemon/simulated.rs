@@ -49,6 +49,11 @@ impl Simulated {
         !self.mail.is_empty()
     }
 
+    /// Whether the latest change could not be saved.
+    pub(super) fn is_failing(&self) -> bool {
+        self.failing
+    }
+
     pub(super) fn next_wake(&self) -> Millis {
         self.simulator.next_wake()
     }

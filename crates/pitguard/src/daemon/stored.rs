@@ -74,32 +74,45 @@ pub(super) struct Copies {
     home: Home,
     pub(super) webhook: watch::Sender<Option<Webhook>>,
     pub(super) keyring: watch::Sender<Keyring>,
+    pub(super) token_hashes: watch::Sender<Vec<Digest>>,
 }
 
 impl Copies {
     pub(super) fn new(home: Home, engine: &Engine) -> Self {
         let keyring = watch::Sender::new(engine.state().keyring());
-        Self { home, webhook: watch::Sender::new(None), keyring }
+        Self {
+            home,
+            webhook: watch::Sender::new(None),
+            keyring,
+            token_hashes: watch::Sender::default(),
+        }
     }
 
-    /// Brings them in line with the engine, whose records must be committed.
+    /// Brings those in memory in line with the engine.
     pub(super) fn refresh(&self, engine: &Engine) {
         self.keyring.send_replace(engine.state().keyring());
-        if let Ok(Value::String(hash)) = serde_json::to_value(engine.state().passphrase()) {
-            keep(&self.home.passphrase_file(), &hash);
-        }
+        self.token_hashes.send_replace(engine.state().agents().map(|it| it.token_hash).collect());
         let (config, path) = (engine.config(), self.home.webhook_file());
         let wanted = config.source.webhook;
         let copy = || read(&path).filter(|address| Some(Digest::of(address)) == wanted);
         let webhook = config.webhook.clone().or_else(|| copy().map(Webhook));
-        match (&webhook, wanted) {
-            (Some(Webhook(address)), _) => keep(&path, address),
-            (None, None) => drop(fs::remove_file(&path)),
-            (None, Some(_)) => {
-                tracing::error!("the webhook's address is lost: no alerts until `config apply`");
-            }
+        if webhook.is_none() && wanted.is_some() {
+            tracing::error!("the webhook's address is lost: no alerts until `config apply`");
         }
         self.webhook.send_replace(webhook);
+    }
+
+    /// Then brings the files in line too.
+    pub(super) fn save(&self, engine: &Engine) {
+        if let Ok(Value::String(hash)) = serde_json::to_value(engine.state().passphrase()) {
+            keep(&self.home.passphrase_file(), &hash);
+        }
+        let path = self.home.webhook_file();
+        match (&*self.webhook.borrow(), engine.config().source.webhook) {
+            (Some(Webhook(address)), _) => keep(&path, address),
+            (None, None) => drop(fs::remove_file(&path)),
+            (None, Some(_)) => {}
+        }
     }
 }
 

@@ -37,7 +37,11 @@ impl Queue {
         let reason = format!("{reason:.MAX_REASON_CHARS$}");
         self.ask(move |owner, now| {
             owner.last_kill = Some(now.wall);
-            owner.engine().kill(now, &by, &reason, flatten);
+            if flatten {
+                owner.runtime.kill_and_flatten(now, &by, &reason);
+            } else {
+                owner.engine().kill(now, &by, &reason, false);
+            }
         })
         .await
     }

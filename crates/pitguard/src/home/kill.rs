@@ -1,4 +1,5 @@
-//! The kill file, under its own name and those that a file manager gives it.
+//! The kill file, under its own name and those that a file manager gives it, and the request
+//! that `kill --flatten` leaves beside it.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -28,7 +29,7 @@ impl Home {
     /// engages the switch as well.
     pub fn write_kill_file(&self, note: &str) -> Result<()> {
         let path = self.kill_file();
-        if self.create_kill_file(note)?.is_none() && !path.is_symlink() && path.is_file() {
+        if create_note(&path, note)?.is_none() && !path.is_symlink() && path.is_file() {
             let _ = fs::write(&path, note);
         }
         Ok(())
@@ -38,7 +39,7 @@ impl Home {
     /// is dated like that kill, or like the file that made it, so that it passes for no new one.
     pub fn copy_kill_to_file(&self, note: &str, at: Timestamp) -> Result<()> {
         let at = self.kill_file_times().chain([at]).min().unwrap_or(at);
-        if let (Some(file), Ok(at)) = (self.create_kill_file(note)?, at.try_into()) {
+        if let (Some(file), Ok(at)) = (create_note(&self.kill_file(), note)?, at.try_into()) {
             let _ = file.set_modified(at);
         }
         Ok(())
@@ -51,18 +52,6 @@ impl Home {
         self.kill_files().unwrap_or_default().into_iter().filter_map(written)
     }
 
-    fn create_kill_file(&self, note: &str) -> Result<Option<File>> {
-        let path = self.kill_file();
-        match private_file().create_new(true).open(&path) {
-            Ok(mut file) => {
-                let _ = file.write_all(note.as_bytes());
-                Ok(Some(file))
-            }
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
-            Err(error) => Err(error).context(cannot("create", &path)),
-        }
-    }
-
     /// Removes every spelling. A folder of that name goes only if it is empty.
     pub fn remove_kill_files(&self) -> Result<()> {
         for path in self.kill_files().with_context(|| cannot("list", self.dir()))? {
@@ -71,6 +60,24 @@ impl Home {
             removed.with_context(|| cannot("remove", &path))?;
         }
         Ok(())
+    }
+
+    /// Leaves a request to flatten. A full disk may leave it empty, which counts as well.
+    pub fn write_flatten_request(&self, note: &str) -> Result<()> {
+        create_note(&self.flatten_request_file(), note).map(drop)
+    }
+
+    /// The text of that request, if there is one.
+    pub fn read_flatten_request(&self) -> Option<String> {
+        read_note(&self.flatten_request_file()).ok()?
+    }
+
+    /// Removes that request, if there is one.
+    pub fn remove_flatten_request(&self) -> io::Result<()> {
+        match fs::remove_file(self.flatten_request_file()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
     }
 
     fn kill_files(&self) -> io::Result<Vec<PathBuf>> {
@@ -83,6 +90,18 @@ impl Home {
         }
         found.sort();
         Ok(found)
+    }
+}
+
+/// Creates a file with as much of `note` as fits, unless it is there.
+fn create_note(path: &Path, note: &str) -> Result<Option<File>> {
+    match private_file().create_new(true).open(path) {
+        Ok(mut file) => {
+            let _ = file.write_all(note.as_bytes());
+            Ok(Some(file))
+        }
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+        Err(error) => Err(error).context(cannot("create", path)),
     }
 }
 

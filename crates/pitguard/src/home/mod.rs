@@ -1,10 +1,11 @@
 //! The home folder: where each file lives, and how it is made, locked and replaced.
 
 mod kill;
+mod lock;
 mod pairing;
 mod token;
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +13,7 @@ use anyhow::{Context, Result};
 use pitguard_risk::config::Config;
 use serde::{Deserialize, Serialize};
 
+pub use lock::Lock;
 pub use token::{TOKEN_DIGITS, TOKEN_PREFIX, new_token, random};
 
 /// The config of a new home: one simulated futures account.
@@ -22,12 +24,6 @@ pub const STOCKS_CONFIG: &str = include_str!("../../assets/stocks.toml");
 /// A home folder, which may not exist yet.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
-
-/// The right to write a home's journal. One process has it at a time, until it drops this.
-#[derive(Debug)]
-pub struct Lock {
-    _held: File,
-}
 
 /// Where a running daemon can be reached.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,6 +69,8 @@ paths! {
     audit_head_file = "audit.head";
     /// The kill switch.
     kill_file = "KILL";
+    /// A `kill --flatten` that the journal does not hold yet.
+    flatten_request_file = "flatten.request";
     /// The [`Address`] of the running daemon.
     address_file = "daemon.json";
     /// The built-in simulator's cash, positions and orders.
@@ -98,19 +96,42 @@ impl Home {
 
     /// Creates whatever is missing, with `config` as the config, and lists the new files.
     pub fn scaffold(&self, config: &str) -> Result<Vec<PathBuf>> {
+        self.scaffold_with(Some(config))
+    }
+
+    /// The same for `run`. A home that has been used gets no config in place of its own.
+    pub fn scaffold_for_run(&self) -> Result<Vec<PathBuf>> {
+        self.scaffold_with((!self.has_been_used()).then_some(FUTURES_CONFIG))
+    }
+
+    fn scaffold_with(&self, config: Option<&str>) -> Result<Vec<PathBuf>> {
         self.create()?;
         create_private_dir(&self.audit_dir())?;
-        let mut created = Vec::new();
-        for (path, text) in [
-            (self.config_file(), config.to_owned()),
+        let config = config.map(|text| (self.config_file(), text.to_owned()));
+        let tokens = [
             (self.agent_token_file(), new_token()? + "\n"),
             (self.link_token_file(), new_token()? + "\n"),
-        ] {
+        ];
+        let mut created = Vec::new();
+        for (path, text) in config.into_iter().chain(tokens) {
             if write_new(&path, text.as_bytes()).with_context(|| cannot("create", &path))? {
                 created.push(path);
             }
         }
         Ok(created)
+    }
+
+    /// Whether it holds anything that only a home with a config gets.
+    fn has_been_used(&self) -> bool {
+        let traces = [
+            self.audit_head_file(),
+            self.simulator_file(),
+            self.passphrase_file(),
+            self.webhook_file(),
+            self.addon_file(),
+        ];
+        traces.iter().any(|path| path.exists())
+            || fs::read_dir(self.audit_dir()).is_ok_and(|mut files| files.next().is_some())
     }
 
     /// Makes the folder if it is missing, and closes it to other users.
@@ -121,26 +142,20 @@ impl Home {
     /// The text of `config.toml`, or a message that says what is wrong with the file.
     pub fn config_text(&self) -> Result<String, String> {
         let path = self.config_file();
-        let remedy = if path.exists() { "" } else { "; `pitguard init` makes one" };
+        let remedy = if path.exists() {
+            ""
+        } else if self.has_been_used() {
+            "; this home had one, so put it back (`pitguard audit tail --type config_loaded -n 1 \
+             --json` shows its last settings), or `pitguard init` makes one for the simulator"
+        } else {
+            "; `pitguard init` makes one"
+        };
         config_text(&path).map_err(|fault| fault + remedy)
     }
 
     /// What `config.toml` says, which under a passphrase may not be what is in force.
     pub fn config(&self) -> Result<Config, String> {
         Config::load(&self.config_text()?).map_err(|fault| fault.to_string())
-    }
-
-    /// Takes the home's lock, or gives `None` while another process has it.
-    pub fn try_lock(&self) -> Result<Option<Lock>> {
-        // Windows locks keep readers out too, so the lock has a file to itself.
-        let path = self.0.join("daemon.lock");
-        let file =
-            private_file().create(true).open(&path).with_context(|| cannot("open", &path))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Lock { _held: file })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).context(cannot("lock", &path)),
-        }
     }
 
     /// Where the daemon last said that it listens. A daemon that crashed leaves this behind.
@@ -222,15 +237,5 @@ mod tests {
         assert_eq!(home.scaffold("second").unwrap(), [home.link_token_file()]);
         assert_eq!(fs::read_to_string(home.config_file()).unwrap(), "first");
         assert_eq!(home.agent_token().unwrap(), token);
-    }
-
-    #[test]
-    fn one_holder_has_the_lock_at_a_time() {
-        let dir = tempfile::tempdir().unwrap();
-        let home = Home::locate(Some(dir.path().into())).unwrap();
-        let lock = home.try_lock().unwrap().unwrap();
-        assert!(home.try_lock().unwrap().is_none());
-        drop(lock);
-        assert!(home.try_lock().unwrap().is_some());
     }
 }

@@ -18,7 +18,7 @@ use crate::console::Console;
 use crate::daemon::operator::Socket;
 use crate::daemon::{self, Daemon, Handles};
 use crate::failure::Result;
-use crate::home::{Address, FUTURES_CONFIG, Home, write_atomically};
+use crate::home::{Address, Home, write_atomically};
 use crate::{alerts, api};
 
 /// Runs the daemon until Ctrl-C or SIGTERM. It calls `listening` once orders can be placed.
@@ -35,7 +35,7 @@ pub(crate) fn run(home: &Home, listening: impl FnOnce(SocketAddr, &Config)) -> R
 
 async fn serve(home: &Home, listening: impl FnOnce(SocketAddr, &Config)) -> Result {
     let stop = signal::stop()?;
-    home.scaffold(FUTURES_CONFIG)?;
+    home.scaffold_for_run()?;
     let lock = daemon::lock(home).await?;
     let _ = std::fs::remove_file(home.address_file());
     let mut daemon = Daemon::open(home, &lock)?;
@@ -66,6 +66,7 @@ async fn open_listeners(home: &Home, daemon: &Daemon, tasks: &mut JoinSet<()>) -
     // The alerts subscribe here, so that they hear of a start that went badly.
     tasks.spawn(alerts::run(alerts));
     let console = Console::new(console, bind.port());
+    let identity = api::identity::router(agents.clone(), bind);
     let routes = api::router(agents).merge(daemon::link::router(bridges));
     let mut paired_bind = None;
     if let Some((wanted, tls)) = config.paired_bind.zip(daemon.tls()) {
@@ -75,7 +76,7 @@ async fn open_listeners(home: &Home, daemon: &Daemon, tasks: &mut JoinSet<()>) -
         let routes = Hosts::LocalNetwork.guard(routes.clone());
         tasks.spawn(listen::serve(listener, move |stream| tls.handshake(stream), routes));
     }
-    let routes = Hosts::Loopback.guard(routes.merge(console.router()));
+    let routes = Hosts::Loopback.guard(routes.merge(identity).merge(console.router()));
     tasks.spawn(listen::serve(listener, futures_util::future::ok, routes));
 
     let console_link = move || Ok(format!("http://{bind}{}", console.one_time_path()?));

@@ -62,15 +62,56 @@ fn get_flat(daemon: &Daemon, bridge: &mut Bridge) {
 
 /// A limit on the size of files stands in for the full disk, because any user may set one.
 #[cfg(target_os = "linux")]
+fn limit_files(daemon: &Daemon, bytes: &str) {
+    let limit = [format!("--pid={}", daemon.process.0.id()), format!("--fsize={bytes}:")];
+    assert!(std::process::Command::new("prlimit").args(limit).status().unwrap().success());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn no_command_reports_what_a_full_disk_has_not_stored() {
+    let home = Home::new(SIMULATED);
+    let daemon = home.start();
+    let token = home.cli(&["agent", "add", "scout"]).ok();
+    let fails = |args: &[&str], words: &str| {
+        let ran = home.cli_with_stdin(args, "four quiet purple otters\n");
+        assert!(ran.code == 1 && ran.stderr.contains(words) && ran.stdout.is_empty(), "{ran:#?}");
+    };
+    limit_files(&daemon, "200");
+    fails(&["agent", "revoke", "scout"], "NOT stored");
+    daemon.with_token(&token).get("/v1/accounts").is(401, "UNAUTHORIZED");
+    fails(&["disarm", "sim"], "NOT stored");
+    fails(&["sim", "price", "MES", "5000"], "NOT stored");
+    fails(&["agent", "add", "other"], "nothing was changed");
+    fails(&["passphrase", "set", "--passphrase-stdin"], "nothing was changed");
+    home.cli(&["kill"]).ok();
+
+    limit_files(&daemon, "unlimited");
+    eventually("the revocation to be stored", || home.records("agent_revoked").pop());
+    drop(daemon);
+    home.start().with_token(&token).get("/v1/accounts").is(401, "UNAUTHORIZED");
+    assert_eq!((home.records("agent_added").len(), home.records("passphrase_set").len()), (2, 0));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_flatten_that_a_full_disk_has_not_journaled_outlives_a_crash() {
+    let (home, daemon, _) = holding();
+    eventually("the link to be down", || home.records("link_down").pop());
+    limit_files(&daemon, "200");
+    assert!(home.cli(&["kill", "--flatten"]).stdout.contains("NOT FLAT YET"));
+    drop(daemon);
+    assert!(home.records("flatten_owed").is_empty());
+    let _daemon = home.start();
+    assert_eq!(home.records("flatten_owed").len(), 1);
+}
+
+#[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_refuses_entries_but_not_a_flatten_and_loses_no_record() {
     let (home, daemon, mut bridge) = holding();
-    let limit_files = |bytes: &str| {
-        let limit = [format!("--pid={}", daemon.process.0.id()), format!("--fsize={bytes}:")];
-        assert!(std::process::Command::new("prlimit").args(limit).status().unwrap().success());
-    };
     // A record of marks still fits, and a decision is cut short.
-    limit_files(&(home.journal_text().len() + 600).to_string());
+    limit_files(&daemon, &(home.journal_text().len() + 600).to_string());
     let refused = buy(&daemon, 1).is(403, "AUDIT_UNAVAILABLE");
     buy(&daemon, 1).is(403, "KILL_SWITCH");
     let early = home.cli(&["unkill"]);
@@ -79,7 +120,7 @@ fn a_full_disk_refuses_entries_but_not_a_flatten_and_loses_no_record() {
     get_flat(&daemon, &mut bridge);
     assert_eq!(home.records("execution").len(), 1);
 
-    limit_files("unlimited");
+    limit_files(&daemon, "unlimited");
     eventually("the records that waited", || home.records("close_ended").pop());
     assert_eq!(home.records("execution").len(), 2);
     let story = home.cli(&["audit", "why", refused["order_id"].as_str().unwrap()]).ok();

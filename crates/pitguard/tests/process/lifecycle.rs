@@ -81,3 +81,33 @@ fn a_log_that_nobody_reads_holds_up_no_order_and_no_exit() {
         eventually("the daemon to end", || daemon.0.try_wait().unwrap());
     }
 }
+
+#[test]
+fn deleting_the_lock_file_admits_no_second_writer() {
+    let home = Home::new(SIMULATED);
+    let daemon = home.start();
+    let _ = fs::remove_file(home.path("daemon.lock"));
+    let second = home.cli(&["run"]);
+    assert!(second.code == 1 && second.stderr.contains("already running"), "{second:?}");
+    daemon.order(&market("BUY", 1)).is(200, "FILLED");
+    assert_eq!(home.records("started").len(), 1);
+}
+
+#[test]
+fn run_puts_no_starter_config_in_place_of_one_that_has_gone() {
+    let home = Home::new(BRIDGED);
+    home.start().stop();
+    fs::remove_file(home.path("config.toml")).unwrap();
+    let ran = home.cli(&["run"]);
+    assert!(ran.code == 2 && ran.stderr.contains("put it back"), "{ran:?}");
+    assert!(!home.path("config.toml").exists());
+    let last = home.cli(&["audit", "tail", "--type", "config_loaded", "-n", "1", "--json"]).ok();
+    assert!(last.contains("Sim101"), "{last}");
+
+    // Under a passphrase the journal's config stays in force.
+    home.configure(BRIDGED);
+    home.cli_with_stdin(&["passphrase", "set", "--passphrase-stdin"], "correct horse\n").ok();
+    fs::remove_file(home.path("config.toml")).unwrap();
+    home.start().order(&market("BUY", 1)).is(403, "LINK_DOWN");
+    assert!(!home.path("config.toml").exists());
+}

@@ -101,3 +101,16 @@ fn a_stop_answers_those_who_wait_and_tells_the_bridge_to_dial_again() {
     answer.join().unwrap().is(200, "SUBMITTED");
     assert_eq!(bridge.closed(), 1001);
 }
+
+#[test]
+fn an_oversized_frame_closes_with_1009() {
+    let home = Home::new(BRIDGED);
+    let daemon = home.start();
+    let oversized = json!(" ".repeat(pitguard_model::link::MAX_FRAME_BYTES + 1));
+    for mut bridge in [daemon.bridge(), Bridge::open(daemon.address(), "Sim101")] {
+        bridge.send(&oversized);
+        assert_eq!(bridge.closed(), 1009);
+    }
+    daemon.log_with("over the limit");
+    daemon.order(&market("BUY", 1)).is(403, "LINK_DOWN");
+}

@@ -30,7 +30,7 @@ pub(in crate::api) fn route() -> MethodRouter<AgentHandle> {
     let service = Arc::new(StreamableHttpService::new(|| Ok(Server(InDaemon)), sessions, config));
     any(move |session: Session, request: Request| async move {
         let (mut parts, body) = request.into_parts();
-        let (message, arguments) = lift_arguments(read_body(body).await.map_err(unread)?);
+        let (message, arguments) = lift_arguments(read_body(&session, body).await.map_err(unread)?);
         parts.extensions.insert((session, arguments));
         let response = service.handle(Request::from_parts(parts, Body::from(message))).await;
         Ok::<_, (StatusCode, Json<Value>)>(response.into_response())

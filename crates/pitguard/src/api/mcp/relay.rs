@@ -1,26 +1,31 @@
-//! The backend of `pitguard mcp`, which passes each call on to the daemon. It holds no rules, and
-//! it never sends a call twice.
+//! The backend of `pitguard mcp`, which passes each call on to the daemon. It holds no rules, it
+//! never sends a call twice, and it gives its token only to a daemon that has proved itself.
 
+use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
-use axum::http::{Request, Response, Uri, header};
+use axum::http::{Request, Response, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use pitguard_core::request::Operation;
+use pitguard_model::value::Digest;
 use serde_json::json;
 use tokio::net::TcpStream;
 
 use super::{Backend, Lifted};
+use crate::api::identity::{self, Challenge, Signer};
 use crate::api::route::tool_path;
-use crate::home::Home;
+use crate::home::{Home, random};
 
 /// Longer than any `wait_ms`.
 const TIMEOUT: Duration = Duration::from_secs(40);
+/// How long the daemon has to accept a connection and prove itself.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDLE_CONNECTIONS: usize = 8;
 
 /// Where the daemon is. What is not given is read from the home at each connect, so the daemon may
@@ -59,6 +64,15 @@ enum Lost {
     Unanswered(anyhow::Error),
 }
 
+/// What answers at this address does not know the token.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the program at {0} does not know this token, so nothing was sent; ask the operator whether \
+     the token is wrong or revoked, whether that is the very address that `pitguard run` printed, \
+     and whether the daemon was restarted after an upgrade"
+)]
+struct UnknownToken(SocketAddr);
+
 impl Backend for Relay {
     async fn call(&self, operation: Operation, context: &super::Context) -> Result<String, String> {
         let arguments = context.extensions.get().map(|Lifted(arguments)| arguments.clone());
@@ -67,6 +81,7 @@ impl Backend for Relay {
         let (code, detail) = match timed.unwrap_or_else(|late| Err(Lost::Unanswered(late.into()))) {
             Ok((true, answer)) => return Ok(answer),
             Ok((false, refusal)) => return Err(refusal),
+            Err(Lost::Unsent(why)) if why.is::<UnknownToken>() => ("UNAUTHORIZED", why.to_string()),
             Err(Lost::Unsent(why)) => (
                 "DAEMON_DOWN",
                 format!(
@@ -82,7 +97,8 @@ impl Backend for Relay {
                 ),
             ),
         };
-        Err(json!({"status": "FAILED", "reason_code": code, "detail": detail}).to_string())
+        let status = if code == "UNAUTHORIZED" { "BLOCKED" } else { "FAILED" };
+        Err(json!({"status": status, "reason_code": code, "detail": detail}).to_string())
     }
 }
 
@@ -115,7 +131,10 @@ impl Relay {
             let reused = kept.is_some();
             let mut connection = match kept {
                 Some(connection) => connection,
-                None => self.connect().await.map_err(Lost::Unsent)?,
+                None => {
+                    let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.connect()).await;
+                    connected.context("nothing answers").flatten().map_err(Lost::Unsent)?
+                }
             };
             let request = Request::post(tool_path(operation))
                 .header(header::HOST, &connection.authority)
@@ -144,12 +163,36 @@ impl Relay {
         let token = token.clone().map_or_else(|| home.agent_token(), Ok)?;
         let stream = TcpStream::connect(&authority).await.with_context(|| authority.clone())?;
         stream.set_nodelay(true)?;
+        let address = stream.peer_addr()?;
         let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(driver);
-        Ok(Connection { sender, authority, authorization: format!("Bearer {}", token.trim()) })
+        let authorization = format!("Bearer {}", token.trim());
+        let mut connection = Connection { sender, authority, authorization };
+        connection.challenge(address, &Digest::of(token.trim())).await?;
+        Ok(connection)
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Connection {
+    /// Has the other end prove that it is the daemon. Nothing that a stranger says is passed on,
+    /// since a model would read it.
+    async fn challenge(&mut self, address: SocketAddr, token_hash: &Digest) -> Result<()> {
+        let challenge = Challenge { nonce: &hex::encode(random::<16>()?), address };
+        let request = Request::post(identity::PATH)
+            .header(header::HOST, &self.authority)
+            .header(identity::NONCE, challenge.nonce)
+            .header(identity::PROOF, challenge.sign(Signer::Client, token_hash))
+            .body(Full::default())?;
+        let response = self.sender.send_request(request).await?;
+        ensure!(response.status() != StatusCode::UNAUTHORIZED, UnknownToken(address));
+        ensure!(
+            challenge.is_met(Signer::Daemon, token_hash, response.headers()),
+            "another program holds {address}"
+        );
+        Ok(())
     }
 }

@@ -98,6 +98,6 @@ async fn run_here(home: &Home, lock: &Lock, mut request: Request) -> Response {
         response = operator.execute(request, Default::default()) => response,
         () = owner.run(&mut jobs) => Err(Declined::NotRunning),
     };
-    owner.close().map_err(Declined::from_error)?;
-    response
+    let closed = owner.close();
+    response.and_then(|answer| closed.map(|()| answer).map_err(Declined::from_error))
 }

@@ -15,11 +15,14 @@ use super::{Command, Declined, link_test};
 use crate::daemon::Stopped;
 use crate::daemon::owner::Owner;
 use crate::daemon::queue::Queue;
+use crate::daemon::simulated::Simulated;
 use crate::daemon::watch::OPERATOR_WAIT;
 use crate::home::{new_token, random};
 
 /// What the journal calls the command line.
 const BY: &str = "operator";
+const SIMULATOR_NOT_STORED: &str = "simulator.json cannot be written, so the simulator's state is NOT \
+    stored, and a restart loses its latest changes; make room on the disk";
 
 /// Makes a one-time address of the console.
 pub(crate) type ConsoleLink = Box<dyn Fn() -> anyhow::Result<String> + Send + Sync>;
@@ -93,7 +96,8 @@ impl Operator {
     async fn execute_unguarded(&self, command: Command) -> Response {
         match command {
             Command::Kill { reason, flatten } => {
-                json(&self.queue.kill(BY.to_owned(), reason, flatten).await?)
+                self.queue.kill(BY.to_owned(), reason, flatten).await?;
+                self.confirm_stored().await
             }
             Command::Flatten(account) => json(&self.queue.flatten(BY, account).await?),
             Command::ConsoleLink => json(&(self.console_link)().map_err(Declined::from_error)?),
@@ -136,6 +140,9 @@ impl Operator {
             let simulated = owner.host.simulated.as_mut().ok_or(Declined::NotRunning)?;
             let result = change(&mut simulated.simulator, now).map_err(Declined::from_error)?;
             owner.settle();
+            if owner.host.simulated.as_ref().is_some_and(Simulated::is_failing) {
+                return Err(Declined::Refused(SIMULATOR_NOT_STORED.to_owned()));
+            }
             json(&result)
         });
         changed.await?
@@ -157,11 +164,17 @@ impl Operator {
             }
         };
         match operated {
-            Operated::Done => json(&()),
+            Operated::Done => self.confirm_stored().await,
             Operated::Order(receipt) => {
                 json(&self.queue.follow(|_, _| Reply::Receipt(receipt, OPERATOR_WAIT)).await?)
             }
         }
+    }
+
+    /// Succeeds only if the disk has all that was committed.
+    async fn confirm_stored(&self) -> Response {
+        let is_failing = self.queue.ask(|owner, _| owner.runtime.is_journal_failing()).await?;
+        if is_failing { Err(Declined::NotStored) } else { json(&()) }
     }
 
     /// Checks one guess at a time, each after the pause that the wrong ones before it have earned.
@@ -247,7 +260,7 @@ fn operate(
     }
     owner.search_kill_file(now);
     owner.settle();
-    owner.copies.refresh(owner.runtime.engine());
+    owner.refresh_copies();
     match owner.engine().state().kill() {
         Some(kill) if unkill => Err(OperatorError::Refused(format!(
             "the kill switch engaged again at once ({}); `pitguard doctor` looks for the cause",

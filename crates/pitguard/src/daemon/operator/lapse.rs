@@ -14,7 +14,8 @@ pub(super) type Gone = Arc<OnceLock<()>>;
 /// What makes one command void.
 #[derive(Clone)]
 pub(super) struct Lapse {
-    gone: Option<Gone>,
+    may_loosen: bool,
+    gone: Gone,
     killed_after: Option<Timestamp>,
 }
 
@@ -24,13 +25,19 @@ impl Lapse {
             matches!(command, Command::Deny(_) | Command::RevokeAgent(_) | Command::Disarm(_));
         let killed_after =
             if let Command::Unkill { given } = command { Some(*given) } else { None };
-        Self { gone: (!tightens).then_some(gone), killed_after }
+        Self { may_loosen: !tightens, gone, killed_after }
     }
 
     /// Says why the command is void, if it is.
     pub(super) fn check(&self, owner: &Owner) -> Result<(), &'static str> {
-        if self.gone.as_ref().is_some_and(|gone| gone.get().is_some()) {
+        if self.may_loosen && self.gone.get().is_some() {
             return Err("the command was abandoned");
+        }
+        // It would be stored once the disk is back, long after the operator was told that it failed.
+        if self.may_loosen && owner.runtime.is_journal_failing() {
+            return Err(
+                "the journal cannot be written, so nothing was changed; make room on the disk",
+            );
         }
         let Some(given) = self.killed_after else { return Ok(()) };
         if was_killed_after(owner, given) {

@@ -70,14 +70,19 @@ pub(super) async fn run(
         // A result belongs to the bridge that earned it.
         let seen = look(owner, now, &account).filter(|it| it.summary.bridge == bridge);
         let tested = OperatorRequest::LinkTested { account, failed_step };
-        seen.filter(|_| owner.engine().operate(now, tested, None).is_ok())
+        let seen = seen.filter(|_| owner.engine().operate(now, tested, None).is_ok());
+        owner.commit(now);
+        (seen, owner.runtime.is_journal_failing())
     });
-    let recorded = recorded.await?;
+    let (recorded, is_journal_failing) = recorded.await?;
     report.flat = closed.is_ok() && recorded.as_ref().is_some_and(is_idle);
-    if recorded.is_none() && report.passed {
+    if report.passed && (recorded.is_none() || is_journal_failing) {
         report.passed = false;
         report.failed_step = Some("record".into());
-        report.detail = Some("the bridge went away before its pass was recorded".into());
+        report.detail = Some(match recorded {
+            Some(_) => Declined::NotStored.to_string(),
+            None => "the bridge went away before its pass was recorded".into(),
+        });
     }
     Ok(report)
 }

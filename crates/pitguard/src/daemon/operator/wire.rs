@@ -156,6 +156,12 @@ pub enum Declined {
     /// Something holds the home's lock and does not answer.
     #[error("the daemon does not answer ({0}); `pitguard kill` still works, and so does a restart")]
     NoAnswer(String),
+    /// The journal cannot be written, so a restart would undo the command.
+    #[error(
+        "the journal cannot be written, so this is NOT stored, and lasts at most until the daemon \
+         stops; make room on the disk, and a running daemon stores it within a second"
+    )]
+    NotStored,
     /// The config cannot be loaded.
     #[error("{0}")]
     BadConfig(String),

@@ -85,6 +85,27 @@ fn kill_works_on_a_hung_daemon() {
     daemon.order(&market("BUY", 1)).is(403, "KILL_SWITCH");
 }
 
+#[cfg(unix)]
+#[test]
+fn a_flatten_asked_of_a_hung_daemon_outlives_its_restart_and_runs_once() {
+    let home = Home::new(SIMULATED);
+    let daemon = home.start();
+    daemon.order(&market("BUY", 2)).is(200, "FILLED");
+    daemon.signal("STOP");
+    home.run("kill --flatten --reason hung").says(1, "flatten is saved");
+    drop(daemon);
+    assert_eq!(home.status()["accounts"][0]["closing"], true);
+
+    let daemon = home.start();
+    eventually("the flatten", || home.positions().is_empty().then_some(()));
+    assert_eq!(home.records("kill_engaged").len(), 1);
+    home.run("unkill").ok();
+    daemon.order(&market("BUY", 1)).is(200, "FILLED");
+    daemon.stop();
+    let _daemon = home.start();
+    assert_eq!((home.positions().len(), home.records("flatten_owed").len()), (1, 1));
+}
+
 #[test]
 fn apply_shows_the_difference_and_an_invalid_config_changes_nothing() {
     let home = Home::new(&format!("{SIMULATED}max_position = 1"));
