@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use pitguard_core::access::{Caller, Keyring};
 use pitguard_core::request::{Call, Operation};
@@ -108,7 +109,14 @@ impl Session {
             lanes.entry(self.caller.name.clone()).or_default().clone()
         };
         let _turn = lane.lock().await;
+        let started = Instant::now();
         tokio::task::yield_now().await;
+        // That was mostly the work on the request before. An operator's command takes the thread
+        // several times, and a rest as long lets it finish between two requests.
+        let busy = started.elapsed();
+        if busy >= Duration::from_millis(1) {
+            tokio::time::sleep(busy).await;
+        }
     }
 
     /// Runs one operation, and waits for the broker as long as its arguments say.
