@@ -1,19 +1,118 @@
-//! Reads an account's guardrails and rules.
+//! An account's guardrails, and how they and its rules are read.
 
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time, Weekday, date};
 use jiff::tz::Disambiguation;
 use pitguard_model::calendar::{Calendar, TradingWindow, WEEKDAYS, weekday_name};
 use pitguard_model::contracts::{AssetClass, Contracts};
-use pitguard_model::value::{Instrument, Millis, Money};
+use pitguard_model::value::{Instrument, Millis, Money, Percent, Qty};
 
-use super::table::{Checked, Item};
-use super::{
-    Blackout, Comparison, Drawdown, FactKind, Guardrails, MaxOrders, Rule, Trailing, keys,
-};
+use super::keys::{Keys, settings};
+use super::table::{Checked, Item, Table, some};
+use super::{Blackout, Comparison, Drawdown, FactKind, Rule, Trailing};
 
 /// A config reads the same on every date, so `MESH7` in one is taken to lie in 2026 to 2035.
 const READ_AS_OF: Date = date(2027, 1, 1);
+
+settings! {
+    /// An account's limits. A limit with no value checks nothing.
+    #[derive(Clone, Debug)]
+    pub struct Guardrails in "[accounts.NAME.guardrails]" given market: &Market {
+        /// How old the account's state may be.
+        "account_state_staleness_s" =>
+            account_state_staleness: Millis = Millis::seconds(60), Item::positive_seconds;
+        /// How old a quote may be.
+        "quote_staleness_s" =>
+            quote_staleness: Millis = Millis::seconds(10), Item::positive_seconds;
+        /// What may be traded. An entry with no expiry allows its whole product.
+        "instrument_allowlist" =>
+            instrument_allowlist: Option<Vec<Instrument>>, some(|all| market.allowlist(all));
+        /// The largest order.
+        "max_contracts_per_order" => max_contracts_per_order: Option<Qty>, some(Item::positive);
+        /// The largest worst-case position in one product.
+        "max_position" => max_position: Option<Qty>, some(Item::positive);
+        /// The largest worst-case position of the account, in full-size contracts.
+        "max_total_position" => max_total_position: Option<Qty>, some(Item::positive);
+        /// The most that one order may be worth.
+        "max_order_value" => max_order_value: Option<Money>, some(Item::positive);
+        /// The most that one product's worst-case position may be worth.
+        "max_position_value" => max_position_value: Option<Money>, some(Item::positive);
+        /// Whether a short position is ruled out.
+        "long_only" => long_only: bool, Item::flag;
+        /// Whether opposite positions in one underlying are ruled out.
+        "no_hedging" => no_hedging: bool, Item::flag;
+        /// The day's loss that halts trading, as a positive amount.
+        "daily_loss_halt" => daily_loss_halt: Option<Money>, some(Item::positive);
+        /// The day's profit that halts trading.
+        "profit_lock" => profit_lock: Option<Money>, some(Item::positive);
+        /// The floor under equity.
+        "max_drawdown" => max_drawdown: Option<Drawdown>, some(drawdown);
+        /// Whether a halt flattens the account. Left unwritten, it follows `require_stop`.
+        "flatten_on_halt" => flatten_on_halt: bool, Item::flag;
+        /// When entries are allowed.
+        "trading_window" => trading_window: Option<TradingWindow>, some(window);
+        /// When the account is flattened each day.
+        "flatten_at" => flatten_at: Option<Time>, some(Item::time);
+        /// Periods with no entries.
+        "blackouts" => blackouts: Vec<Blackout>, |all| all.list(|period| market.blackout(period));
+        /// How far an order's prices may be from the last trade.
+        "price_collar_pct" => price_collar_pct: Option<Percent>, some(Item::positive);
+        /// Whether every entry needs a stop, which also turns on the loss budget.
+        "require_stop" => require_stop: bool, Item::flag;
+        /// The most that one entry may lose at its stop.
+        "max_risk_per_trade" => max_risk_per_trade: Option<Money>, some(Item::positive);
+        /// How far past its price a stop is expected to fill.
+        "stop_slippage_ticks" => stop_slippage_ticks: u32 = 2, Item::count;
+        /// How long a required stop may be missing.
+        "protect_within_s" => protect_within: Millis = Millis::seconds(5), Item::positive_seconds;
+        /// How long an identical order counts as a duplicate.
+        "duplicate_window_s" => duplicate_window: Option<Millis>, some(Item::seconds);
+        /// The pause after any order.
+        "cooldown_after_order_s" => cooldown_after_order: Option<Millis>, some(Item::seconds);
+        /// The pause after a realised loss.
+        "cooldown_after_loss_s" => cooldown_after_loss: Option<Millis>, some(Item::seconds);
+        /// The pause after a product was reduced.
+        "cooldown_after_exit_s" => cooldown_after_exit: Option<Millis>, some(Item::seconds);
+        /// How many orders may be placed.
+        "max_orders" => max_orders: MaxOrders, max_orders;
+        /// Whether each order waits for the operator's approval.
+        "human_confirm" => human_confirm: bool, Item::flag;
+        /// How long an order waits for approval.
+        "confirm_timeout_s" =>
+            confirm_timeout: Millis = Millis::seconds(120), Item::positive_seconds;
+    }
+}
+
+impl Guardrails {
+    /// When the blackout that is in force at `now` ends, if one is.
+    pub fn blackout_ends(&self, now: Timestamp) -> Option<Timestamp> {
+        let in_force = self.blackouts.iter().filter(|it| (it.from..it.to).contains(&now));
+        in_force.map(|blackout| blackout.to).max()
+    }
+}
+
+settings! {
+    /// How many orders may be placed.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct MaxOrders in "`max_orders`" {
+        /// The most orders in a rolling minute.
+        "per_minute" => per_minute: Option<u32>, some(Item::positive_count);
+        /// The most orders in a rolling hour.
+        "per_hour" => per_hour: Option<u32>, some(Item::positive_count);
+        /// The most orders in the trading day.
+        "per_day" => per_day: Option<u32>, some(Item::positive_count);
+    }
+}
+
+pub(super) const DRAWDOWN: Keys = Keys {
+    place: "`max_drawdown`",
+    names: &["amount", "trailing", "starting_balance", "locks_at", "peak", "buffer"],
+};
+pub(super) const WINDOW: Keys =
+    Keys { place: "`trading_window`", names: &["start", "end", "days", "closed_dates"] };
+pub(super) const BLACKOUT: Keys = Keys { place: "`blackouts`", names: &["from", "to"] };
+pub(super) const RULE: Keys =
+    Keys { place: "[[accounts.NAME.rules]]", names: &["name", "block_when"] };
 
 /// What an account's names and times are read against.
 pub(super) struct Market<'a> {
@@ -24,51 +123,12 @@ pub(super) struct Market<'a> {
 
 impl Market<'_> {
     pub(super) fn guardrails(&self, item: Item) -> Checked<Guardrails> {
-        let (table, default) = (item.table(&keys::GUARDRAILS)?, Guardrails::default());
-        let flag = |key| table.optional(key, Item::flag).map(Option::unwrap_or_default);
-        let qty = |key| table.optional(key, Item::positive);
-        let money = |key| table.optional(key, Item::positive);
-        let pause = |key| table.optional(key, Item::seconds);
-        let timeout = |key, default| {
-            table.optional(key, Item::positive_seconds).map(|written| written.unwrap_or(default))
-        };
-        let allowlist = |names: Item| names.list(|name| self.allowed(name));
-        let blackouts = |periods: Item| periods.list(|period| self.blackout(period));
-        let slippage = table.optional("stop_slippage_ticks", Item::count)?;
-        let limits = Guardrails {
-            account_state_staleness: timeout(
-                "account_state_staleness_s",
-                default.account_state_staleness,
-            )?,
-            quote_staleness: timeout("quote_staleness_s", default.quote_staleness)?,
-            instrument_allowlist: table.optional("instrument_allowlist", allowlist)?,
-            max_contracts_per_order: qty("max_contracts_per_order")?,
-            max_position: qty("max_position")?,
-            max_total_position: qty("max_total_position")?,
-            max_order_value: money("max_order_value")?,
-            max_position_value: money("max_position_value")?,
-            long_only: flag("long_only")?,
-            no_hedging: flag("no_hedging")?,
-            daily_loss_halt: money("daily_loss_halt")?,
-            profit_lock: money("profit_lock")?,
-            max_drawdown: table.optional("max_drawdown", drawdown)?,
-            flatten_on_halt: table.or("flatten_on_halt", flag("require_stop")?, Item::flag)?,
-            trading_window: table.optional("trading_window", window)?,
-            flatten_at: table.optional("flatten_at", Item::time)?,
-            blackouts: table.optional("blackouts", blackouts)?.unwrap_or_default(),
-            price_collar_pct: table.optional("price_collar_pct", Item::positive)?,
-            require_stop: flag("require_stop")?,
-            max_risk_per_trade: money("max_risk_per_trade")?,
-            stop_slippage_ticks: slippage.unwrap_or(default.stop_slippage_ticks),
-            protect_within: timeout("protect_within_s", default.protect_within)?,
-            duplicate_window: pause("duplicate_window_s")?,
-            cooldown_after_order: pause("cooldown_after_order_s")?,
-            cooldown_after_loss: pause("cooldown_after_loss_s")?,
-            cooldown_after_exit: pause("cooldown_after_exit_s")?,
-            max_orders: table.optional("max_orders", max_orders)?.unwrap_or_default(),
-            human_confirm: flag("human_confirm")?,
-            confirm_timeout: timeout("confirm_timeout_s", default.confirm_timeout)?,
-        };
+        let table = item.table(&Guardrails::KEYS)?;
+        let mut limits = Guardrails::read(&table, self)?;
+        // A position that is held into a new day has no other guard.
+        if table.item("flatten_on_halt").is_none() {
+            limits.flatten_on_halt = limits.require_stop;
+        }
         table.ensure(
             limits.account_state_staleness >= Millis::seconds(5),
             "account_state_staleness_s",
@@ -85,7 +145,7 @@ impl Market<'_> {
     pub(super) fn rules(&self, all: Item) -> Checked<Vec<Rule>> {
         let mut names = Vec::new();
         all.list(|item| {
-            let table = item.table(&keys::RULE)?;
+            let table = item.table(&RULE)?;
             let name = table.required("name", Item::name)?;
             table.ensure(!names.contains(&name), "name", "is that of an earlier rule")?;
             names.push(name.clone());
@@ -106,6 +166,10 @@ impl Market<'_> {
             .map_err(|why| item.fault(format!("cannot be read: {why}")))
     }
 
+    fn allowlist(&self, all: Item) -> Checked<Vec<Instrument>> {
+        all.list(|name| self.allowed(name))
+    }
+
     fn allowed(&self, item: Item) -> Checked<Instrument> {
         let read = self.contracts.read_name(self.asset_class, item.text()?, READ_AS_OF);
         read.map_err(|refusal| {
@@ -116,7 +180,7 @@ impl Market<'_> {
     }
 
     fn blackout(&self, item: Item) -> Checked<Blackout> {
-        let table = item.table(&keys::BLACKOUT)?;
+        let table = item.table(&BLACKOUT)?;
         // Around a change of the clocks, the reading that blocks for longer is taken.
         let from = table.required("from", |item| self.moment(item, Disambiguation::Earlier))?;
         let to = table.required("to", |item| self.moment(item, Disambiguation::Later))?;
@@ -135,7 +199,7 @@ impl Market<'_> {
 }
 
 fn drawdown(item: Item) -> Checked<Drawdown> {
-    let table = item.table(&keys::DRAWDOWN)?;
+    let table = item.table(&DRAWDOWN)?;
     let amount: Money = table.required("amount", Item::positive)?;
     let kinds = [Trailing::None, Trailing::EndOfDay, Trailing::Intraday];
     let trailing = table.required("trailing", |item| item.choice(&kinds))?;
@@ -161,7 +225,7 @@ fn drawdown(item: Item) -> Checked<Drawdown> {
 }
 
 fn window(item: Item) -> Checked<TradingWindow> {
-    let table = item.table(&keys::WINDOW)?;
+    let table = item.table(&WINDOW)?;
     let start = table.required("start", Item::time)?;
     let to_midnight = table.item("end").is_some_and(|end| end.text().is_ok_and(|t| t == "24:00"));
     let end = if to_midnight { Time::midnight() } else { table.required("end", Item::time)? };
@@ -188,11 +252,5 @@ fn weekday(item: Item) -> Checked<Weekday> {
 }
 
 fn max_orders(item: Item) -> Checked<MaxOrders> {
-    let table = item.table(&keys::MAX_ORDERS)?;
-    let count = |key| table.optional(key, Item::positive_count);
-    Ok(MaxOrders {
-        per_minute: count("per_minute")?,
-        per_hour: count("per_hour")?,
-        per_day: count("per_day")?,
-    })
+    MaxOrders::read(&item.table(&MaxOrders::KEYS)?)
 }

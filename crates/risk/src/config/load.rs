@@ -13,14 +13,61 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::Fault;
-use super::guardrails::Market;
+use super::guardrails::{BLACKOUT, DRAWDOWN, Guardrails, Market, MaxOrders, RULE, WINDOW};
+use super::keys::{Keys, settings};
 use super::table::{Checked, Item, Table};
 use super::{
-    AccountConfig, Config, ConfigError, DaemonConfig, LinkConfig, Mode, SimulatorConfig, Source,
-    Webhook, keys,
+    AccountConfig, Config, ConfigError, DaemonConfig, Mode, SimulatorConfig, Source, Webhook,
 };
 
 const CONFIG_BYTES_MAX: usize = 1 << 20;
+
+const ROOT: Keys = Keys {
+    place: "the top level",
+    names: &["daemon", "link", "accounts", "instruments", "alerts"],
+};
+const DAEMON: Keys = Keys {
+    place: "[daemon]",
+    names: &["bind", "paired_mode", "paired_bind", "deny_accounts", "max_requests_per_s"],
+};
+const ACCOUNT: Keys = Keys {
+    place: "[accounts.NAME]",
+    names: &[
+        "broker_account",
+        "simulator",
+        "mode",
+        "asset_class",
+        "currency",
+        "rates",
+        "qty_step",
+        "timezone",
+        "day_starts_at",
+        "commission_per_contract",
+        "guardrails",
+        "rules",
+    ],
+};
+const SIMULATOR: Keys = Keys { place: "`simulator`", names: &["starting_cash", "profile"] };
+const INSTRUMENT: Keys =
+    Keys { place: "[instruments.ROOT]", names: &["tick_size", "point_value", "currency"] };
+const ALERTS: Keys = Keys { place: "[alerts]", names: &["webhook"] };
+
+/// Every table of the config.
+pub const KEYS: &[Keys] = &[
+    ROOT,
+    DAEMON,
+    LinkConfig::KEYS,
+    ACCOUNT,
+    SIMULATOR,
+    Guardrails::KEYS,
+    DRAWDOWN,
+    WINDOW,
+    BLACKOUT,
+    MaxOrders::KEYS,
+    RULE,
+    INSTRUMENT,
+    ALERTS,
+];
 
 impl Config {
     /// Reads and checks the text of a config file.
@@ -54,13 +101,13 @@ fn parse(text: &str) -> Checked<Config> {
     }
     let document = DeTable::parse(text).map_err(|error| not_toml(text, &error))?;
     let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
-    let root = Item { key: "config.toml", value: &document }.table(&keys::ROOT)?;
+    let root = Item { key: "config.toml", value: &document, tables: KEYS }.table(&ROOT)?;
 
     let link = root.optional("link", link)?.unwrap_or_default();
     let contracts = root.optional("instruments", contracts)?.unwrap_or_default();
     let accounts = root.optional("accounts", |all| accounts(all, &contracts))?.unwrap_or_default();
     let daemon = root.optional("daemon", |item| daemon(item, &accounts))?.unwrap_or_default();
-    let alerts = root.optional("alerts", |alerts| alerts.table(&keys::ALERTS))?;
+    let alerts = root.optional("alerts", |alerts| alerts.table(&ALERTS))?;
     let webhook = alerts.map_or(Ok(None), |alerts| alerts.optional("webhook", webhook))?;
     if accounts.is_empty() {
         return Err(whole_file("there is no account; add [accounts.NAME] with a `broker_account`"));
@@ -77,7 +124,7 @@ impl Default for DaemonConfig {
 }
 
 fn daemon(item: Item, accounts: &BTreeMap<Name, AccountConfig>) -> Checked<DaemonConfig> {
-    let (table, default) = (item.table(&keys::DAEMON)?, DaemonConfig::default());
+    let (table, default) = (item.table(&DAEMON)?, DaemonConfig::default());
     let address = |item: Item| {
         item.scalar("an IP address and a port, such as \"127.0.0.1:8873\"", |text| {
             text.replace("localhost", "127.0.0.1").parse::<SocketAddr>().ok()
@@ -111,21 +158,22 @@ fn daemon(item: Item, accounts: &BTreeMap<Name, AccountConfig>) -> Checked<Daemo
     Ok(daemon)
 }
 
-impl Default for LinkConfig {
-    fn default() -> Self {
-        let [heartbeat, down_after, ack_timeout] = [5, 15, 10].map(Millis::seconds);
-        Self { heartbeat, down_after, ack_timeout }
+settings! {
+    /// The `[link]` table.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct LinkConfig in "[link]" {
+        /// How often each side sends a heartbeat.
+        "heartbeat_s" => heartbeat: Millis = Millis::seconds(5), Item::positive_seconds;
+        /// How long a silence takes the link down.
+        "down_after_s" => down_after: Millis = Millis::seconds(15), Item::positive_seconds;
+        /// How long the broker has to answer a command.
+        "ack_timeout_s" => ack_timeout: Millis = Millis::seconds(10), Item::positive_seconds;
     }
 }
 
 fn link(item: Item) -> Checked<LinkConfig> {
-    let (table, default) = (item.table(&keys::LINK)?, LinkConfig::default());
-    let seconds = |key| table.optional(key, Item::positive_seconds);
-    let link = LinkConfig {
-        heartbeat: seconds("heartbeat_s")?.unwrap_or(default.heartbeat),
-        down_after: seconds("down_after_s")?.unwrap_or(default.down_after),
-        ack_timeout: seconds("ack_timeout_s")?.unwrap_or(default.ack_timeout),
-    };
+    let table = item.table(&LinkConfig::KEYS)?;
+    let link = LinkConfig::read(&table)?;
     let flaps = format!(
         "is {} and must be longer than `heartbeat_s`, which is {}, or a healthy link would drop",
         link.down_after, link.heartbeat
@@ -153,7 +201,7 @@ fn contracts(all: Item) -> Checked<Contracts> {
 
 /// Reads one `[instruments.ROOT]`. What it leaves out is taken from `known`.
 fn listing(item: Item, known: Option<Listing>) -> Checked<Listing> {
-    let table = item.table(&keys::INSTRUMENT)?;
+    let table = item.table(&INSTRUMENT)?;
     let spec = match known.map(|known| known.spec) {
         Some(known) => Spec {
             tick_size: table.or("tick_size", known.tick_size, Item::positive)?,
@@ -190,7 +238,7 @@ fn rates(account: &Table) -> Checked<Rates> {
 fn accounts(all: Item, contracts: &Contracts) -> Checked<BTreeMap<Name, AccountConfig>> {
     let (mut accounts, mut by_broker_name) = (BTreeMap::new(), BTreeMap::new());
     for item in all.named()? {
-        let table = item.table(&keys::ACCOUNT)?;
+        let table = item.table(&ACCOUNT)?;
         let account = account(account_name(item)?, &table, contracts)?;
         let broker_name = account.broker_account.to_ascii_lowercase();
         if let Some(name) = by_broker_name.insert(broker_name, account.name.clone()) {
@@ -219,7 +267,7 @@ fn account_name(item: Item) -> Checked<Name> {
 fn account(name: Name, table: &Table, contracts: &Contracts) -> Checked<AccountConfig> {
     let broker_account = table.required("broker_account", Item::name)?;
     let simulator = table.optional("simulator", |item| {
-        let table = item.table(&keys::SIMULATOR)?;
+        let table = item.table(&SIMULATOR)?;
         let starting_cash = table.required("starting_cash", Item::positive)?;
         let profile = table.optional("profile", |item| item.choice(Profile::ALL))?;
         Ok(SimulatorConfig { starting_cash, profile: profile.unwrap_or_default() })

@@ -12,18 +12,19 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use jiff::Timestamp;
-use jiff::civil::Time;
 use serde::{Deserialize, Serialize};
 
 pub use error::ConfigError;
-pub use keys::{KEYS, Keys};
+pub use guardrails::{Guardrails, MaxOrders};
+pub use keys::Keys;
+pub use load::{KEYS, LinkConfig};
 pub use rule::{Comparison, Fact, FactKind, FactValue, Rule};
 pub use source::{Change, Source};
 
-use pitguard_model::calendar::{Calendar, ProductGroup, TradingDay, TradingWindow};
+use pitguard_model::calendar::{Calendar, ProductGroup, TradingDay};
 use pitguard_model::contracts::{AssetClass, Contracts, Unvalued};
 use pitguard_model::simulator::{AccountSettings, Profile, Settings};
-use pitguard_model::value::{Instrument, Millis, Money, Name, Percent, Price, Qty, Rates, Spec};
+use pitguard_model::value::{Instrument, Money, Name, Price, Qty, Rates, Spec};
 
 /// Everything in `config.toml`.
 #[derive(Clone, Debug)]
@@ -38,7 +39,7 @@ pub struct Config {
     pub contracts: Contracts,
     /// Where alerts go. The address is a secret.
     pub webhook: Option<Webhook>,
-    /// What the journal keeps of all this.
+    /// The copy of the config that the journal keeps.
     pub source: Source,
 }
 
@@ -55,13 +56,13 @@ impl std::fmt::Debug for Webhook {
 /// The `[daemon]` table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DaemonConfig {
-    /// A loopback address.
+    /// The loopback address of the API and the link.
     pub bind: SocketAddr,
     /// The TLS listener for other machines. It is set only in paired mode.
     pub paired_bind: Option<SocketAddr>,
     /// Broker accounts that get no order command.
     pub deny_accounts: Vec<Name>,
-    /// Each agent's allowance.
+    /// How many requests each agent may make in a second.
     pub max_requests_per_s: u32,
 }
 
@@ -70,17 +71,6 @@ impl DaemonConfig {
     pub fn denies(&self, broker_account: &str) -> bool {
         self.deny_accounts.iter().any(|denied| denied.eq_ignore_ascii_case(broker_account))
     }
-}
-
-/// The `[link]` table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LinkConfig {
-    /// How often each side sends a heartbeat.
-    pub heartbeat: Millis,
-    /// How long each side bears silence.
-    pub down_after: Millis,
-    /// How long the broker has to answer a command.
-    pub ack_timeout: Millis,
 }
 
 /// One account.
@@ -92,19 +82,19 @@ pub struct AccountConfig {
     pub broker_account: Name,
     /// Set when the built-in simulator serves it.
     pub simulator: Option<SimulatorConfig>,
-    /// What may be sent.
+    /// What may be sent to the broker.
     pub mode: Mode,
-    /// What it trades.
+    /// Whether the account trades futures or stocks.
     pub asset_class: AssetClass,
-    /// Its currency, and what other currencies are worth in it.
+    /// The account's currency, and what other currencies are worth in it.
     pub rates: Rates,
-    /// Every size is a multiple of this.
+    /// The step of which every size is a multiple.
     pub qty_step: Qty,
-    /// Its time zone and the start of its trading day.
+    /// The account's time zone and the start of its trading day.
     pub calendar: Calendar,
     /// Charged for each side when the broker reports no commission.
     pub commission_per_contract: Price,
-    /// Its limits.
+    /// The account's limits.
     pub guardrails: Guardrails,
     /// The operator's own rules.
     pub rules: Vec<Rule>,
@@ -138,7 +128,7 @@ pub struct SimulatorConfig {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
-    /// No order command.
+    /// No order command is sent.
     ReadOnly,
     /// Orders, as long as the bridge says that the account is simulated.
     Paper,
@@ -148,130 +138,12 @@ pub enum Mode {
 
 pitguard_model::display_as_serialized!(Mode, Trailing);
 
-/// An account's limits. One with no value checks nothing.
-#[derive(Clone, Debug)]
-pub struct Guardrails {
-    /// How old the account's state may be.
-    pub account_state_staleness: Millis,
-    /// How old a quote may be.
-    pub quote_staleness: Millis,
-    /// What may be traded. An entry with no expiry allows its whole product.
-    pub instrument_allowlist: Option<Vec<Instrument>>,
-    /// The largest order.
-    pub max_contracts_per_order: Option<Qty>,
-    /// The largest worst-case position in one product.
-    pub max_position: Option<Qty>,
-    /// The same over the account, in full-size contracts.
-    pub max_total_position: Option<Qty>,
-    /// The most that one order may be worth.
-    pub max_order_value: Option<Money>,
-    /// The most that one product's worst-case position may be worth.
-    pub max_position_value: Option<Money>,
-    /// Whether a short position is ruled out.
-    pub long_only: bool,
-    /// Whether opposite positions in one underlying are ruled out.
-    pub no_hedging: bool,
-    /// The day's loss that halts trading, as a positive amount.
-    pub daily_loss_halt: Option<Money>,
-    /// The day's profit that halts trading.
-    pub profit_lock: Option<Money>,
-    /// The floor under equity.
-    pub max_drawdown: Option<Drawdown>,
-    /// Whether a halt flattens the account.
-    pub flatten_on_halt: bool,
-    /// When entries are allowed.
-    pub trading_window: Option<TradingWindow>,
-    /// When the account is flattened each day.
-    pub flatten_at: Option<Time>,
-    /// Periods with no entries.
-    pub blackouts: Vec<Blackout>,
-    /// How far an order's prices may be from the last trade.
-    pub price_collar_pct: Option<Percent>,
-    /// Whether every entry needs a stop, which also turns on the loss budget.
-    pub require_stop: bool,
-    /// The most that one entry may lose at its stop.
-    pub max_risk_per_trade: Option<Money>,
-    /// How far past its price a stop is expected to fill.
-    pub stop_slippage_ticks: u32,
-    /// How long a promised stop may be missing.
-    pub protect_within: Millis,
-    /// How long an identical order counts as a repeat.
-    pub duplicate_window: Option<Millis>,
-    /// The pause after any order.
-    pub cooldown_after_order: Option<Millis>,
-    /// The pause after a realised loss.
-    pub cooldown_after_loss: Option<Millis>,
-    /// The pause after a product was reduced.
-    pub cooldown_after_exit: Option<Millis>,
-    /// How many orders may be placed.
-    pub max_orders: MaxOrders,
-    /// Whether each order waits for the operator.
-    pub human_confirm: bool,
-    /// How long it waits.
-    pub confirm_timeout: Millis,
-}
-
-impl Default for Guardrails {
-    fn default() -> Self {
-        Self {
-            account_state_staleness: Millis::seconds(60),
-            quote_staleness: Millis::seconds(10),
-            instrument_allowlist: None,
-            max_contracts_per_order: None,
-            max_position: None,
-            max_total_position: None,
-            max_order_value: None,
-            max_position_value: None,
-            long_only: false,
-            no_hedging: false,
-            daily_loss_halt: None,
-            profit_lock: None,
-            max_drawdown: None,
-            flatten_on_halt: false,
-            trading_window: None,
-            flatten_at: None,
-            blackouts: Vec::new(),
-            price_collar_pct: None,
-            require_stop: false,
-            max_risk_per_trade: None,
-            stop_slippage_ticks: 2,
-            protect_within: Millis::seconds(5),
-            duplicate_window: None,
-            cooldown_after_order: None,
-            cooldown_after_loss: None,
-            cooldown_after_exit: None,
-            max_orders: MaxOrders::default(),
-            human_confirm: false,
-            confirm_timeout: Millis::seconds(120),
-        }
-    }
-}
-
-impl Guardrails {
-    /// When the blackout that is in force at `now` ends, if one is.
-    pub fn blackout_ends(&self, now: Timestamp) -> Option<Timestamp> {
-        let in_force = self.blackouts.iter().filter(|it| (it.from..it.to).contains(&now));
-        in_force.map(|blackout| blackout.to).max()
-    }
-}
-
-/// How many orders may be placed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct MaxOrders {
-    /// In a rolling minute.
-    pub per_minute: Option<u32>,
-    /// In a rolling hour.
-    pub per_hour: Option<u32>,
-    /// In the trading day.
-    pub per_day: Option<u32>,
-}
-
 /// A period with no entries. It includes `from` and excludes `to`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Blackout {
-    /// Its start.
+    /// The first moment of the period.
     pub from: Timestamp,
-    /// Its end.
+    /// The first moment after the period.
     pub to: Timestamp,
 }
 
@@ -296,7 +168,7 @@ pub struct Drawdown {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trailing {
-    /// Nothing.
+    /// The peak never moves.
     None,
     /// The equity at each day's end.
     EndOfDay,

@@ -14,9 +14,9 @@ use super::table::time_of_day;
 /// Refuses an order when all of its comparisons hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
-    /// Names it in a refusal.
+    /// The rule's name, which a refusal gives.
     pub name: Name,
-    /// At least one.
+    /// The comparisons, of which there is at least one.
     pub block_when: Vec<Comparison>,
 }
 
@@ -81,7 +81,7 @@ facts! {
 }
 
 impl Fact {
-    /// How a rule spells it.
+    /// How a rule spells the fact.
     pub fn name(self) -> &'static str {
         self.row().0
     }
@@ -147,7 +147,7 @@ const OPERATORS: [(&str, &[Ordering]); 6] = [
 /// A fact, an operator and a value of the fact's kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Comparison {
-    /// What it reads.
+    /// The fact that the comparison reads.
     pub fact: Fact,
     operator: &'static str,
     holds_when: &'static [Ordering],

@@ -24,7 +24,7 @@ pub struct Source {
 /// One setting that differs between two configs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
-    /// Its dotted key.
+    /// The setting's dotted key.
     pub key: String,
     /// What was written, if anything.
     pub old: Option<String>,

@@ -10,7 +10,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::Fault;
-use super::keys::{KEYS, Keys};
+use super::keys::Keys;
 
 pub(super) type Checked<T> = Result<T, Fault>;
 
@@ -19,6 +19,8 @@ pub(super) type Checked<T> = Result<T, Fault>;
 pub(super) struct Item<'a> {
     pub(super) key: &'a str,
     pub(super) value: &'a Spanned<DeValue<'a>>,
+    /// Every table of the config, so that an error can say where a misplaced key belongs.
+    pub(super) tables: &'static [Keys],
 }
 
 /// A table that has no unknown key.
@@ -29,7 +31,7 @@ pub(super) struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub(super) fn item(&self, key: &'a str) -> Option<Item<'a>> {
-        self.entries.get(key).map(|value| Item { key, value })
+        self.entries.get(key).map(|value| Item { key, value, ..self.item })
     }
 
     pub(super) fn optional<T>(
@@ -40,6 +42,7 @@ impl<'a> Table<'a> {
         self.item(key).map(read).transpose()
     }
 
+    /// The value of `key`, or `default` if it is not written.
     pub(super) fn or<T>(
         &self,
         key: &'a str,
@@ -78,7 +81,7 @@ impl<'a> Item<'a> {
         let entries = self.entries()?;
         let unknown = entries.keys().filter(|key| !keys.names.contains(&key.get_ref().as_ref()));
         match unknown.min_by_key(|key| key.span().start) {
-            Some(key) => Err(unknown_key(key.get_ref(), key.span(), keys)),
+            Some(key) => Err(unknown_key(key.get_ref(), key.span(), keys, self.tables)),
             None => Ok(Table { item: self, entries }),
         }
     }
@@ -87,7 +90,7 @@ impl<'a> Item<'a> {
     pub(super) fn named(self) -> Checked<Vec<Self>> {
         let entries = self.entries()?.iter();
         let mut items: Vec<_> =
-            entries.map(|(key, value)| Self { key: key.get_ref(), value }).collect();
+            entries.map(|(key, value)| Self { key: key.get_ref(), value, ..self }).collect();
         items.sort_by_key(|item| item.value.span().start);
         Ok(items)
     }
@@ -172,6 +175,13 @@ impl<'a> Item<'a> {
     }
 }
 
+/// The reader of a setting that is unset by default.
+pub(super) fn some<'a, T>(
+    read: impl FnOnce(Item<'a>) -> Checked<T>,
+) -> impl FnOnce(Item<'a>) -> Checked<Option<T>> {
+    |item| read(item).map(Some)
+}
+
 /// One of the exact decimals.
 pub(super) trait Number: FromStr<Err = NumberError> + Default + Ord {}
 impl<T: FromStr<Err = NumberError> + Default + Ord> Number for T {}
@@ -191,9 +201,9 @@ pub(super) fn time_of_day(text: &str) -> Option<Time> {
     Time::strptime("%H:%M:%S", text).or_else(|_| Time::strptime("%H:%M", text)).ok()
 }
 
-fn unknown_key(key: &str, span: Range<usize>, keys: &Keys) -> Fault {
+fn unknown_key(key: &str, span: Range<usize>, keys: &Keys, tables: &[Keys]) -> Fault {
     let meant = nearest(key, keys.names).unwrap_or(&"");
-    let home = KEYS.iter().find(|other| other.names.contains(&key));
+    let home = tables.iter().find(|other| other.names.contains(&key));
     let elsewhere = home.map(|home| format!(", and `{key}` belongs in {}", home.place));
     let message = format!(
         "unknown key `{}` in {}; the nearest valid key is `{meant}`{}",
