@@ -99,7 +99,7 @@ impl ReasonCode {
     }
 }
 
-/// A no, with its reason.
+/// The refusal of a request, with its reason.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{reason_code}: {detail}")]
 pub struct Refusal {

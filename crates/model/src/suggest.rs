@@ -12,12 +12,13 @@ pub fn quoted(text: &str) -> String {
 /// The candidate that is most like `written`.
 pub fn nearest<T: AsRef<str>>(written: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
     let written: String = written.chars().take(CHARS_MAX).flat_map(char::to_lowercase).collect();
-    let likeness = |candidate: &str| {
+    let similarity = |candidate: &str| {
         let candidate = candidate.to_lowercase();
         // The first measure knows abbreviations, and the second tells long names with one stem apart.
         strsim::jaro_winkler(&written, &candidate)
             + strsim::normalized_damerau_levenshtein(&written, &candidate)
     };
-    let scored = candidates.into_iter().map(|candidate| (likeness(candidate.as_ref()), candidate));
+    let scored =
+        candidates.into_iter().map(|candidate| (similarity(candidate.as_ref()), candidate));
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
 }

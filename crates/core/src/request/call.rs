@@ -18,7 +18,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// From a request's body.
+    /// The call that a request's body makes.
     pub fn from_json(operation: Operation, body: &[u8]) -> Self {
         match str::from_utf8(body) {
             Ok(json) => Self::new(operation, json.trim_start_matches('\u{feff}').into()),
@@ -58,7 +58,7 @@ impl Call {
         Self { operation, json, fault }
     }
 
-    /// What is asked.
+    /// The operation that is called.
     pub fn operation(&self) -> Operation {
         self.operation
     }

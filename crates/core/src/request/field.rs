@@ -7,7 +7,7 @@ use super::ACTIONS_MAX;
 /// One argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field {
-    /// Its key.
+    /// The argument's key.
     pub name: &'static str,
     /// Whether a call without it is refused.
     pub required: bool,
@@ -38,7 +38,7 @@ const fn required(name: &'static str, kind: Kind, description: &'static str) -> 
 }
 
 impl Field {
-    /// Its JSON Schema.
+    /// The argument's JSON Schema.
     pub fn schema(&self) -> Value {
         let description = self.description;
         let plain = |kind: &str| json!({"type": kind, "description": description});
@@ -87,7 +87,7 @@ pub(super) const INSTRUMENT: Field = required(
     "One futures contract with its month and year, such as \"MES 03-27\", or a stock's ticker. \
      get_accounts lists the current names. A bare root such as \"MES\" is refused.",
 );
-pub(super) const HELD: Field = required(
+pub(super) const POSITION: Field = required(
     "instrument",
     Text,
     "The position's contract or ticker, from get_positions. A bare root such as \"MES\" will do \

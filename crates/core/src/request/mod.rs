@@ -62,7 +62,7 @@ pub enum Read {
     Positions,
     /// `get_orders`.
     Orders {
-        /// Only this one.
+        /// The one order to list, in place of all.
         order_id: Option<OrderId>,
         /// The most finished orders to list.
         limit: usize,
@@ -86,9 +86,9 @@ pub enum Write {
     SetExits {
         /// The position.
         held: PositionRef,
-        /// Where its stops go.
+        /// The new price of the position's stops.
         stop_loss: Option<Price>,
-        /// Where its targets go.
+        /// The new price of the position's targets.
         take_profit: Option<Price>,
     },
     /// `reduce_position`.
@@ -116,9 +116,9 @@ impl Write {
 /// What every write may carry.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
-    /// Makes a retry safe.
+    /// The key that makes a retry safe.
     pub idempotency_key: Option<Name>,
-    /// The agent's own words.
+    /// The agent's own words on why it asks.
     pub reason: Option<String>,
     /// How long the caller waits for the broker.
     pub wait: Millis,
@@ -144,7 +144,7 @@ pub enum Action {
     Dropped {
         /// The element as it came, cut to a size that the journal can hold.
         received: Value,
-        /// What is wrong with it.
+        /// Why the element was refused.
         refusal: Refusal,
     },
 }
@@ -152,14 +152,14 @@ pub enum Action {
 /// A buy or a sell in a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Trade {
-    /// What is traded.
+    /// The contract or stock that is traded.
     pub instrument: Instrument,
     /// Its tick size and point value.
     #[serde(skip)]
     pub spec: Spec,
     /// A sell only ever reduces a long position.
     pub side: Side,
-    /// How much.
+    /// The size, as a quantity or a percentage.
     pub size: Size,
     /// A buy's exits. A sell has none.
     pub bracket: Option<Bracket>,
@@ -178,6 +178,6 @@ impl Trade {
 pub struct Invalid {
     /// The account, if the call named one that this agent may see.
     pub account: Option<Name>,
-    /// What is wrong.
+    /// Why the call was refused.
     pub refusal: Refusal,
 }

@@ -10,7 +10,7 @@ use super::field::{self, *};
 /// What an operation does to the world, as MCP's tool annotations put it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hints {
-    /// It changes nothing.
+    /// The operation changes nothing.
     pub read_only: bool,
     /// It can trade or cancel, which cannot be undone.
     pub destructive: bool,
@@ -87,7 +87,7 @@ operations! {
     "Lists the open positions with their average price and mark. `qty` is negative when short.";
 
     GetOrders "get_orders" READS &[ACCOUNT, ONE_ORDER, LIMIT],
-    "Lists the live orders, then the day's latest. Use it to follow an order that is HELD, \
+    "Lists the live orders, then the day's latest. Use it to follow an order that is POSITION, \
      SUBMITTED, WORKING or TIMED_OUT, instead of placing that order again.";
 
     GetGuardrailStatus "get_guardrail_status" READS
@@ -101,13 +101,13 @@ operations! {
 
     PlaceOrder "place_order" TRADES ORDER,
     "Places one order, if every guardrail allows it. Read `status`: FILLED and WORKING reached \
-     the broker; HELD waits for a person; SUBMITTED and TIMED_OUT may still fill, so never place \
+     the broker; POSITION waits for a person; SUBMITTED and TIMED_OUT may still fill, so never place \
      them again. BLOCKED sent nothing, and `detail` says what would pass: retry unchanged only \
      after `retry_after_s`. To get out of a position use reduce_position or close_position, which \
      no limit blocks.";
 
     CheckOrder "check_order" READS ORDER,
-    "Says what place_order would do with the same arguments: ALLOWED, HELD or BLOCKED, with every \
+    "Says what place_order would do with the same arguments: ALLOWED, POSITION or BLOCKED, with every \
      violation and the largest quantity that would pass. It sends nothing and uses up no limit.";
 
     CancelOrder "cancel_order" SETTLES
@@ -116,18 +116,18 @@ operations! {
      A stop or target that protects an open position cannot be cancelled; move it with set_exits.";
 
     SetExits "set_exits" SETTLES
-    &[ACCOUNT, HELD, NEW_STOP, NEW_TARGET, KEY, REASON, WAIT],
+    &[ACCOUNT, POSITION, NEW_STOP, NEW_TARGET, KEY, REASON, WAIT],
     "Moves the stop, the target or both for a whole position, and covers any part that has none. \
      Give at least one price; the other stays as it is. Tightening a stop always works. Loosening \
      one must pass the risk limits.";
 
     ReducePosition "reduce_position" TRADES
-    &[ACCOUNT, HELD, REDUCE_BY, KEY, REASON, WAIT],
+    &[ACCOUNT, POSITION, REDUCE_BY, KEY, REASON, WAIT],
     "Takes `qty` off a long or short position at market, and trims its stop and target to match. \
      It works under a halt or the kill switch, and never opens or reverses a position.";
 
     ClosePosition "close_position" SETTLES
-    &[ACCOUNT, HELD, KEY, REASON, WAIT],
+    &[ACCOUNT, POSITION, KEY, REASON, WAIT],
     "Cancels one instrument's orders and closes its whole position at market, even under a halt \
      or the kill switch. It takes no size; use reduce_position for a part. DONE means flat; after \
      SENT, call it again to keep waiting.";
@@ -165,7 +165,7 @@ impl Operation {
         self.row().hints
     }
 
-    /// Its arguments.
+    /// The operation's arguments.
     pub fn fields(self) -> &'static [Field] {
         self.row().fields
     }

@@ -9,7 +9,7 @@ use pitguard_risk::config::{AccountConfig, Config};
 use smol_str::StrExt;
 
 use super::field::{
-    ACCOUNT, DRY_RUN, HELD, INSTRUMENT, KEY, LIMIT, NEW_STOP, NEW_TARGET, ORDER_ID, REASON,
+    ACCOUNT, DRY_RUN, INSTRUMENT, KEY, LIMIT, NEW_STOP, NEW_TARGET, ORDER_ID, POSITION, REASON,
     REASONING, REDUCE_BY, WAIT,
 };
 use super::object::{Arg, Object};
@@ -77,9 +77,9 @@ impl<'a> Reader<'a> {
             Operation::ReducePosition => {
                 let qty = order::qty(&args.require(&REDUCE_BY)?)?;
                 let qty = self.context()?.on_step(qty)?;
-                write(Write::Reduce(self.held()?, qty))
+                write(Write::Reduce(self.position()?, qty))
             }
-            Operation::ClosePosition => write(Write::Close(self.held()?)),
+            Operation::ClosePosition => write(Write::Close(self.position()?)),
             Operation::FlattenAccount => write(Write::Flatten),
             Operation::SubmitActions => {
                 let dry_run = args.get(&DRY_RUN).map_or(Ok(false), |arg| arg.flag())?;
@@ -133,8 +133,8 @@ impl<'a> Reader<'a> {
         Ok(Read::Orders { order_id, limit: limit.unwrap_or(ORDERS_LISTED_DEFAULT) as usize })
     }
 
-    fn held(&self) -> Result<PositionRef, Refusal> {
-        self.context()?.position(&self.args.require(&HELD)?)
+    fn position(&self) -> Result<PositionRef, Refusal> {
+        self.context()?.position(&self.args.require(&POSITION)?)
     }
 
     fn set_exits(&self) -> Result<Write, Refusal> {
@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
         if args.get(&NEW_STOP).is_none() && args.get(&NEW_TARGET).is_none() {
             return Err(MissingField.because("give `stop_loss`, `take_profit` or both"));
         }
-        let (context, held) = (self.context()?, self.held()?);
+        let (context, held) = (self.context()?, self.position()?);
         let grid = context.grid_of(held)?;
         let stop_loss = context.price(args, &NEW_STOP, grid)?;
         Ok(Write::SetExits {

@@ -25,7 +25,7 @@ pub struct Calendar {
 pub struct TradingDay {
     /// The date on which it ends.
     pub date: Date,
-    /// Its first moment.
+    /// The day's first moment.
     pub start: Timestamp,
     /// The first moment after it.
     pub end: Timestamp,

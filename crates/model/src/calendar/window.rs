@@ -20,7 +20,7 @@ pub fn weekday_name(weekday: Weekday) -> &'static str {
 /// When orders may be placed, by the account's clock.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TradingWindow {
-    /// Its first moment.
+    /// The window's first moment.
     pub start: Time,
     /// The first moment after it, on the next date unless it is later than `start`.
     pub end: Time,
@@ -35,12 +35,12 @@ pub struct TradingWindow {
 pub struct Closure {
     /// A clause for a refusal.
     pub why: String,
-    /// When it is next open.
+    /// When the window is next open.
     pub reopens: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy)]
-enum Shut {
+enum ClosedBy {
     Hours,
     Date(Date),
     Exchange(HolidayClosure),
@@ -64,10 +64,10 @@ impl Calendar {
         window: &TradingWindow,
         group: ProductGroup,
     ) -> Option<Closure> {
-        let why = match self.shut(at, window, group)? {
-            Shut::Exchange(holiday) => holiday.to_string(),
-            Shut::Date(date) => format!("{date} is one of the window's closed_dates"),
-            Shut::Hours => {
+        let why = match self.closed_by(at, window, group)? {
+            ClosedBy::Exchange(holiday) => holiday.to_string(),
+            ClosedBy::Date(date) => format!("{date} is one of the window's closed_dates"),
+            ClosedBy::Hours => {
                 let days: Vec<_> = window.days.iter().copied().map(weekday_name).collect();
                 format!(
                     "it is {} in {}, and the window is {} to {}, opening on {}",
@@ -82,14 +82,19 @@ impl Calendar {
         Some(Closure { why, reopens: self.next_open(at, window, group) })
     }
 
-    fn shut(&self, at: Timestamp, window: &TradingWindow, group: ProductGroup) -> Option<Shut> {
+    fn closed_by(
+        &self,
+        at: Timestamp,
+        window: &TradingWindow,
+        group: ProductGroup,
+    ) -> Option<ClosedBy> {
         let local = self.local(at);
         if let Some(holiday) = HolidayClosure::at(group, at) {
-            Some(Shut::Exchange(holiday))
+            Some(ClosedBy::Exchange(holiday))
         } else if window.closed_dates.binary_search(&local.date()).is_ok() {
-            Some(Shut::Date(local.date()))
+            Some(ClosedBy::Date(local.date()))
         } else {
-            (!window.covers(local.date(), local.time())).then_some(Shut::Hours)
+            (!window.covers(local.date(), local.time())).then_some(ClosedBy::Hours)
         }
     }
 
@@ -100,11 +105,11 @@ impl Calendar {
         group: ProductGroup,
     ) -> Option<Timestamp> {
         for _ in 0..CLOSURES_SEARCHED_MAX {
-            at = match self.shut(at, window, group) {
+            at = match self.closed_by(at, window, group) {
                 None => return Some(at),
-                Some(Shut::Exchange(holiday)) => holiday.until,
-                Some(Shut::Date(_)) => self.next_reading(at, Time::midnight())?,
-                Some(Shut::Hours) => self.next_reading(at, window.start)?,
+                Some(ClosedBy::Exchange(holiday)) => holiday.until,
+                Some(ClosedBy::Date(_)) => self.next_reading(at, Time::midnight())?,
+                Some(ClosedBy::Hours) => self.next_reading(at, window.start)?,
             };
         }
         None

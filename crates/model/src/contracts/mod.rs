@@ -113,9 +113,9 @@ impl Default for Contracts {
 /// Why an instrument has no value in an account's currency. It prints with the remedy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unvalued {
-    /// The table lacks it.
+    /// The contract table lacks the instrument.
     Unlisted(Instrument),
-    /// It is priced in a currency for which the account has no rate.
+    /// The instrument is priced in a currency for which the account has no rate.
     NoRate(Instrument, MissingRate),
 }
 
