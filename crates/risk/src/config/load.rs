@@ -87,9 +87,17 @@ fn not_toml(text: &str, error: &toml::de::Error) -> Fault {
     let span = error.span().unwrap_or_default();
     let start = text.get(..span.start).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
     let line = text.get(start..).and_then(|rest| rest.lines().next()).unwrap_or_default();
-    let hint = match line.contains(['\u{a0}', '“', '”', '‘', '’']) {
-        true => "; the line has a no-break space or a curly quote, so type it again",
-        false => "",
+    let is_full_width = |c: char| c == '\u{3000}' || ('！'..='～').contains(&c);
+    let hint = if line.contains('\r') {
+        "; the file has old Mac line endings, so save it with LF or CRLF"
+    } else if line.trim_start().starts_with("```") {
+        "; the line is a Markdown code fence, so remove it and its partner"
+    } else if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+        "; the line has a no-break space or a curly quote, so type it again"
+    } else if line.contains(is_full_width) {
+        "; the line has a full-width character, so type it again in ASCII"
+    } else {
+        ""
     };
     Fault { span, message: format!("this is not valid TOML: {}{hint}", error.message()) }
 }

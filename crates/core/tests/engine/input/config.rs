@@ -200,6 +200,9 @@ fn senseless_settings_are_refused() {
         accounts.sim.broker_account = 'again' => not valid TOML
         accounts.sim.mode =\u{a0}'paper' => no-break space
         accounts.sim.mode = “paper” => curly quote
+        accounts.sim.mode ＝ 'paper' => full-width
+        accounts.sim.mode = 'paper'\raccounts.sim.qty_step = 1 => line endings
+        ```toml => code fence
     ");
     assert_says(&Config::load("").unwrap_err().message, "no account");
     assert_says(&Config::load(&" ".repeat(2 << 20)).unwrap_err().message, "1 MiB");
