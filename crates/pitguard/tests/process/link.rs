@@ -114,3 +114,25 @@ fn an_oversized_frame_closes_with_1009() {
     daemon.log_with("over the limit");
     daemon.order(&market("BUY", 1)).is(403, "LINK_DOWN");
 }
+
+#[test]
+fn a_bridge_that_spells_a_share_class_its_own_way_gets_that_spelling_back() {
+    let home = Home::new("[accounts.sim]\nbroker_account = 'Sim101'\nasset_class = 'equities'\n");
+    let daemon = home.start();
+    let mut bridge = daemon.bridge();
+    let order =
+        json!({"account": "sim", "instrument": "BRK-B", "side": "BUY", "qty": 2, "wait_ms": 0});
+    daemon.order(&order);
+    let submit = bridge.expect("submit");
+    assert_eq!(submit["instrument"], "BRK-B");
+    bridge.fill(&submit, 500);
+    bridge.state(&json!([{"instrument": "BRK-B", "qty": 2, "avg_price": 500, "mark": 500}]));
+    let position = eventually("the position", || {
+        daemon.get("/v1/accounts/sim/positions")["positions"].get(0).cloned()
+    });
+    assert_eq!(position["instrument"], "BRK.B");
+
+    let close = json!({"account": "sim", "instrument": "BRK/B", "wait_ms": 0});
+    daemon.post("/v1/tools/close_position", &close);
+    assert_eq!(bridge.expect("close_position")["instrument"], "BRK-B");
+}
