@@ -1,10 +1,11 @@
-//! A deterministic simulation of pitguard.
+//! Two ways to look for a broken promise in pitguard, which share one world and one judge.
 //!
-//! The production engine, journal and simulated broker run in one thread, in virtual time, joined
-//! by a link that lags and breaks. A reckless agent trades, faults come and go, days roll and the
-//! power fails. A judge that shares no logic with the engine judges it all by the broker's books.
-//! Everything follows from one seed.
+//! The production engine and the simulated broker run in one thread, in virtual time, joined by a
+//! link that lags and breaks. A judge that shares no logic with the engine reads the broker's books
+//! after every step. [`explore`] tries every short sequence in a few small worlds. [`run_seed`]
+//! makes one long run in a large world, with the production runtime and journal.
 
+mod explorer;
 mod judge;
 mod plan;
 mod rng;
@@ -12,6 +13,7 @@ mod seeds;
 mod tally;
 mod world;
 
+pub use explorer::{Bound, Exploration, Failure, explore};
 pub use judge::{Breaches, Rule, Violation};
 pub use seeds::{Report, run_days, run_seed};
 pub use tally::Tally;

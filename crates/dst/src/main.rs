@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use clap::Parser;
 use indicatif::ProgressBar;
 
-use pitguard_dst::{Breaches, Tally, Violation, run_days, run_seed};
+use pitguard_dst::{Bound, Breaches, Tally, Violation, explore, run_days, run_seed};
+use pitguard_model::simulator::Profile;
 
 /// How many days one evaluation account is traded before a new one takes its place.
 const DAYS_AN_ACCOUNT: u32 = 10;
@@ -13,6 +14,20 @@ const DAYS_AN_ACCOUNT: u32 = 10;
 /// Runs pitguard against faults in virtual time.
 #[derive(Parser)]
 enum Command {
+    /// Tries every short sequence in the small worlds, and prints the shortest that break a promise.
+    Explore {
+        /// The most steps in a sequence, faults included.
+        steps: u32,
+        /// The most of those that may be faults.
+        #[arg(long, default_value_t = u32::MAX, hide_default_value = true)]
+        faults: u32,
+        /// Only this kind of broker. It can be given several times.
+        #[arg(long, value_parser = parse_profile)]
+        profile: Vec<Profile>,
+        /// Prints every frame and record of each failing sequence.
+        #[arg(long)]
+        trace: bool,
+    },
     /// Runs many seeds, names each that breaks a promise, and prints what was reached.
     Seeds {
         /// How many.
@@ -41,6 +56,10 @@ enum Command {
 
 fn main() -> ExitCode {
     let violations = match Command::parse() {
+        Command::Explore { steps, faults, profile, trace } => {
+            let profiles = if profile.is_empty() { Profile::ALL } else { &profile };
+            explore_profiles(profiles, Bound { steps, faults }, trace)
+        }
         Command::Seeds { count, from } => seeds(from, count),
         Command::Trace { seed, days, no_budget } => {
             let run = match days {
@@ -52,6 +71,26 @@ fn main() -> ExitCode {
         Command::Days { count } => days(count, true) + days(count, false),
     };
     if violations == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn parse_profile(name: &str) -> Result<Profile, String> {
+    let names: Vec<_> = Profile::ALL.iter().map(Profile::to_string).collect();
+    let found = Profile::ALL.iter().find(|profile| profile.to_string() == name);
+    found.copied().ok_or_else(|| format!("the profiles are {}", names.join(", ")))
+}
+
+fn explore_profiles(profiles: &[Profile], bound: Bound, trace: bool) -> u64 {
+    let (mut sequences, mut states, mut violations) = (0, 0, 0);
+    for profile in profiles {
+        let found = explore(*profile, bound, trace);
+        found.failures.iter().for_each(|failure| println!("{failure}\n"));
+        println!("{profile}: {} sequences, {} states", found.sequences, found.states);
+        sequences += found.sequences;
+        states += found.states;
+        violations += found.failures.len() as u64;
+    }
+    println!("{sequences} sequences, {states} states, {violations} violations");
+    violations
 }
 
 /// Prints a violation, and counts it.

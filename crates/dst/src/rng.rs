@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use pitguard_model::value::{Millis, Side};
 
+#[derive(Clone)]
 pub(crate) struct Rng(fastrand::Rng);
 
 impl Rng {

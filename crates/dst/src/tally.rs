@@ -35,7 +35,6 @@ impl Tally {
     /// The faults and reason codes that were never reached.
     pub fn unreached(&self) -> Vec<String> {
         let faults = Fault::ALL.iter().filter(|fault| !self.faults.contains_key(fault));
-        let faults = faults.filter(|fault| !crate::plan::NOT_DRAWN.contains(fault));
         let codes = ReasonCode::ALL.iter().filter(|code| !self.codes.contains_key(code));
         faults.map(Fault::to_string).chain(codes.map(ReasonCode::to_string)).collect()
     }

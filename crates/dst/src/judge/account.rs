@@ -7,9 +7,11 @@ use pitguard_brokers::simulator::{Fault, Order, Posting};
 use pitguard_core::outcome::{Status, Subject};
 use pitguard_core::record::Decision;
 use pitguard_model::link::{Amendment, ExecutionReport};
-use pitguard_model::value::{Instrument, Name, OrderId, Qty, Side};
+use pitguard_model::value::{Instrument, Millis, Name, OrderId, Price, Qty, Side};
 
 use super::day::Days;
+use super::loss::Budget;
+use super::stops::RequiredStop;
 use super::{BrokerBooks, Rule, Verdict};
 use crate::plan::AccountPlan;
 
@@ -21,6 +23,7 @@ pub(super) enum Purpose {
     Manual,
 }
 
+#[derive(Clone)]
 pub(super) struct Account<'a> {
     pub(super) plan: &'a AccountPlan,
     pub(super) days: Days<'a>,
@@ -31,8 +34,13 @@ pub(super) struct Account<'a> {
     /// Whether a position has ever come about that none of the daemon's entries opened.
     had_foreign_position: bool,
     pub(super) flatten_is_pending: bool,
-    /// The signed quantity that must have a stop.
-    pub(super) required_stops: BTreeMap<Instrument, Qty>,
+    /// How long an entry has worked under a ban, with a steady link.
+    pub(super) banned_for: Millis,
+    /// The `stop_loss` of each accepted entry that has one, whoever is to place it.
+    pub(super) asked_stops: BTreeMap<OrderId, Price>,
+    pub(super) required_stops: BTreeMap<Instrument, RequiredStop>,
+    /// Unset while the loss that can be reached is not judged.
+    pub(super) budget: Option<Budget>,
     /// How much has been taken from under the exits on each side since then, by anything but an
     /// exit. Until the daemon has heard and trimmed them, they may be too large by so much.
     excused_exits: BTreeMap<(Instrument, Side), Qty>,
@@ -57,7 +65,10 @@ impl<'a> Account<'a> {
             changed_unseen: false,
             had_foreign_position: false,
             flatten_is_pending: false,
+            banned_for: Millis(0),
+            asked_stops: BTreeMap::new(),
             required_stops: BTreeMap::new(),
+            budget: None,
             excused_exits: BTreeMap::new(),
             days_begun: 0,
             positions: BTreeMap::new(),
@@ -74,6 +85,15 @@ impl<'a> Account<'a> {
         }
     }
 
+    /// The bridge has said that an order was not placed, and it was.
+    pub(super) fn falsely_refused(&mut self, order: &Order) {
+        let terms = order.report.terms;
+        self.changed_unseen = true;
+        if self.purpose(order) == Purpose::Exit {
+            self.excuse_exits(terms.instrument, terms.side, terms.qty);
+        }
+    }
+
     /// Quantity may have come or gone with no fill that the daemon can ever see.
     fn lose_track(&mut self) {
         self.changed_unseen = true;
@@ -81,7 +101,12 @@ impl<'a> Account<'a> {
         self.required_stops.clear();
     }
 
-    /// The book is known to match the broker's again.
+    pub(super) fn is_excused_nothing(&self) -> bool {
+        let budget_is_whole = self.budget.is_some_and(|budget| budget.is_excused_nothing());
+        !self.changed_unseen && (budget_is_whole || !self.plan.limits.require_stop)
+    }
+
+    /// The ledger is known to match the broker's again.
     pub(super) fn start_clean(&mut self) {
         self.had_foreign_position |= self.changed_unseen;
         (self.changed_unseen, self.days_begun) = (false, 0);
@@ -140,20 +165,22 @@ impl<'a> Account<'a> {
         }
         self.changed_unseen |= is_second_leg;
 
-        let required = self.required_stops.entry(instrument).or_default();
-        *required += side.signed(closed.min(side.signed(-*required).at_least_zero()));
-        if order.stop_loss.is_some() {
-            *required += side.signed(fill.qty - closed);
+        let (opened, has_bracket) = (fill.qty - closed, self.asked_stops.contains_key(id));
+        self.follow_required_stop(order, held, closed, opened);
+        if purpose != Purpose::Manual && !self.changed_unseen {
+            self.check_position(id, order.report.terms, |of, toward| {
+                let filled = if of == instrument { side.signed(fill.qty) } else { Qty::ZERO };
+                toward.signed(self.positions.get(&of).copied().unwrap_or_default() + filled)
+            })?;
         }
         self.had_foreign_position |=
-            self.changed_unseen || (purpose != Purpose::Entry && closed < fill.qty);
-        if order.stop_loss.is_some() && self.had_foreign_position {
+            self.changed_unseen || (purpose != Purpose::Entry && opened.is_positive());
+        if has_bracket && self.had_foreign_position {
             // What a bracket entry spends on such a position leaves its exits nothing to close.
             self.excuse_exits(instrument, side.opposite(), closed);
         }
         let is_exit = purpose == Purpose::Exit && !is_second_leg;
-        let excess =
-            self.excuse_exits(instrument, side, if is_exit { closed - fill.qty } else { closed });
+        let excess = self.excuse_exits(instrument, side, if is_exit { -opened } else { closed });
         Rule::ExitsNeverOpen.holds(excess >= Qty::ZERO, || {
             format!("the exit {id} filled {side} {} against a position of {held}", fill.qty)
         })
@@ -167,7 +194,7 @@ impl<'a> Account<'a> {
         self.excused_exits.get(&(instrument, side)).copied().unwrap_or_default()
     }
 
-    /// `is_durable` says that the disk is sound, and `is_informed` that the book is up to date.
+    /// `is_durable` says that the disk is sound, and `is_informed` that the ledger is up to date.
     pub(super) fn decided(
         &mut self,
         books: BrokerBooks,
@@ -176,6 +203,11 @@ impl<'a> Account<'a> {
         is_informed: bool,
     ) -> Verdict {
         let id = &decision.order_id;
+        if let Some(bracket) = decision.order.and_then(|order| order.bracket)
+            && !decision.status.is_refusal()
+        {
+            self.asked_stops.insert(id.clone(), bracket.stop_loss);
+        }
         match &decision.subject {
             Some(Subject::Close { instrument, .. }) => {
                 self.closes.insert(id.clone(), *instrument);
@@ -184,8 +216,8 @@ impl<'a> Account<'a> {
                 }
             }
             Some(Subject::Exits(moved)) if moved.stop_loss.is_some() && is_informed => {
-                self.required_stops
-                    .insert(moved.instrument, books.position(self.plan.name, moved.instrument));
+                let position = books.position(self.plan.name, moved.instrument);
+                self.require_stop(books, moved.instrument, position.abs());
             }
             _ => {}
         }
@@ -214,7 +246,7 @@ impl<'a> Account<'a> {
 
     pub(super) fn close_is_done(&mut self, books: BrokerBooks, id: &OrderId) -> Verdict {
         let Some(scope) = self.closes.remove(id) else { return Ok(()) };
-        // A flatten is owed only until the account has been seen flat.
+        // A flatten is pending only until the account has been seen flat.
         self.flatten_is_pending &= scope.is_some() || !self.changed_unseen;
         Rule::FlattenEndsFlat
             .holds(self.changed_unseen || books.is_flat(self.plan.name, scope), || {

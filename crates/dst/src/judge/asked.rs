@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Rule, Verdict};
 
 /// The accepted elements of a batch, whose own decision comes last: its id, their place and terms.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Requests(Vec<(OrderId, usize, Terms)>);
 
 impl Requests {

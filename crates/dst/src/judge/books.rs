@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use pitguard_brokers::simulator::{Holding, Order, Simulator};
-use pitguard_model::value::{Instrument, Money, OrderType, Price, Qty, Side};
+use pitguard_model::value::{Instrument, Money, OrderId, OrderType, Price, Qty, Side};
 
 /// The true time, and the broker.
 #[derive(Clone, Copy)]
@@ -32,12 +32,36 @@ impl<'a> BrokerBooks<'a> {
         self.broker.books(account).into_iter().flat_map(|books| books.holdings())
     }
 
-    pub(super) fn position(self, account: &str, instrument: Instrument) -> Qty {
+    pub(crate) fn position(self, account: &str, instrument: Instrument) -> Qty {
         self.broker.books(account).map_or(Qty::ZERO, |books| books.position(instrument))
     }
 
-    pub(super) fn working(self, account: &str) -> impl Iterator<Item = &'a Order> {
+    pub(crate) fn working(self, account: &str) -> impl Iterator<Item = &'a Order> {
         self.broker.books(account).into_iter().flat_map(|books| books.working())
+    }
+
+    pub(crate) fn order(self, account: &str, id: &OrderId) -> Option<&'a Order> {
+        self.broker.books(account)?.order(id)
+    }
+
+    /// The stop-market orders that work against a position, with their prices.
+    pub(crate) fn stops(
+        self,
+        account: &str,
+        instrument: Instrument,
+    ) -> impl Iterator<Item = (&'a Order, Price)> {
+        let closing_side = Side::of(-self.position(account, instrument));
+        self.working(account).filter_map(move |order| {
+            let terms = order.report.terms;
+            let guards = (terms.instrument, Some(terms.side), terms.order_type)
+                == (instrument, closing_side, OrderType::Stop);
+            Some((order, terms.stop_price.filter(|_| guards)?))
+        })
+    }
+
+    /// How much those stops would close.
+    pub(super) fn stopped_qty(self, account: &str, instrument: Instrument) -> Qty {
+        self.stops(account, instrument).map(|(order, _)| order.unfilled()).sum()
     }
 
     /// How much the `wanted` orders on `side` could still trade. An OCO group counts once.
@@ -78,11 +102,6 @@ impl<'a> BrokerBooks<'a> {
 
     /// Whether plain stops cover every position.
     pub(super) fn has_stops_for_all(self, account: &str) -> bool {
-        let is_stop = |order: &Order| order.report.terms.order_type == OrderType::Stop;
-        self.holdings(account).all(|(instrument, held)| {
-            let covers =
-                |side| self.unfilled(account, (*instrument, side), is_stop) >= held.qty.abs();
-            Side::of(-held.qty).is_none_or(covers)
-        })
+        self.holdings(account).all(|(it, held)| self.stopped_qty(account, *it) >= held.qty.abs())
     }
 }

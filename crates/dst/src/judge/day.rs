@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter::Sum;
 use std::ops::RangeInclusive;
 
-use jiff::{Timestamp, ToSpan, ZonedDateTime};
+use jiff::{SignedDuration, Timestamp, ToSpan, ZonedDateTime};
 use pitguard_model::value::{Instrument, Millis, Money};
 use pitguard_risk::config::Trailing;
 
@@ -34,6 +34,7 @@ impl Sum for Breaches {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Days<'a> {
     plan: &'a AccountPlan,
     /// Whether the daemon's clock has always agreed on when they begin.
@@ -108,6 +109,23 @@ impl<'a> Days<'a> {
     pub(super) fn pnl(&self, books: BrokerBooks) -> Option<RangeInclusive<Money>> {
         let (opening, equity) = (self.opening.as_ref()?, books.equity(self.plan.name));
         self.clocks_agree.then(|| equity - *opening.end()..=equity - *opening.start())
+    }
+
+    /// The equity that the loss budget must keep to, at its lowest reading. A floor that trails
+    /// every high moves with the market, so it is left to the halt.
+    pub(super) fn budget_limit(&self) -> Option<Money> {
+        let limits = &self.plan.limits;
+        let opening = self.opening.as_ref().filter(|_| limits.require_stop && self.clocks_agree)?;
+        let daily = limits.daily_loss.map(|limit| *opening.start() - Money::whole(limit));
+        let trails_highs = matches!(limits.drawdown, Some((_, Trailing::Intraday)));
+        daily.max(limits.floor(self.peak).filter(|_| !trails_highs))
+    }
+
+    pub(super) fn window_is_shut(&self, now: Timestamp) -> bool {
+        let early = self.plan.limits.window_shuts_s.filter(|_| self.clocks_agree);
+        early.is_some_and(|early| {
+            self.end.timestamp().duration_since(now) <= SignedDuration::from_secs(early.into())
+        })
     }
 
     /// True once a day, when the account's `flatten_at` has come.

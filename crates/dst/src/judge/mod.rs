@@ -1,32 +1,34 @@
 //! The judge. It uses none of the engine's arithmetic or state: positions, orders and money are
-//! read from the broker's books, and what is durable from the disk's bytes.
+//! read from the broker's books, after every step. The seeds and the explorer share it.
 
 mod account;
 mod asked;
+mod bans;
 mod books;
+mod caps;
 mod day;
-mod durable;
+mod loss;
 mod recovered;
 mod rule;
 mod sending;
+mod stops;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use pitguard_brokers::simulator::{Change, Fault, Posting};
 use pitguard_core::outcome::{Status, Subject};
 use pitguard_core::record::{Decision, Record};
-use pitguard_model::value::{Instrument, OrderId, Price, Qty};
+use pitguard_model::value::{Instrument, Millis, OrderId, Price, Qty};
 
 use account::Account;
 use asked::Requests;
 pub(crate) use books::BrokerBooks;
 pub use day::Breaches;
-use durable::Durable;
-pub(crate) use rule::Verdict;
+pub(crate) use loss::Cause;
 pub use rule::{Rule, Violation};
+pub(crate) use rule::{Verdict, catch_panic, setup_error};
 
 use crate::plan::{Access, Market, Plan, changes_the_books, is_harmless};
-use crate::world::daemon::Home;
 
 /// An instrument's price, and the range that it has covered.
 #[derive(Clone, Copy)]
@@ -35,6 +37,8 @@ struct Prices {
     low: Price,
     high: Price,
     wanders: bool,
+    /// How far it has moved since the daemon last had it, with no order on its way.
+    moved_unseen: Price,
 }
 
 impl Prices {
@@ -43,15 +47,20 @@ impl Prices {
     }
 }
 
+fn hides_quotes(fault: Fault) -> bool {
+    matches!(fault, Fault::Silent | Fault::StallQuotes | Fault::BrokerDown)
+}
+
+#[derive(Clone)]
 pub(crate) struct Judge<'a> {
     plan: &'a Plan,
     accounts: BTreeMap<&'a str, Account<'a>>,
     prices: BTreeMap<Instrument, Prices>,
-    durable: Durable,
     requests: Requests,
-    /// Whether nothing has gone wrong since the book last matched the broker's.
+    /// Whether nothing has gone wrong since the ledger last matched the broker's.
     is_steady: bool,
     access: Access,
+    disk_is_sound: bool,
     pub(crate) is_killed: bool,
     pub(crate) is_being_unkilled: bool,
     kill_is_journaled: bool,
@@ -68,10 +77,10 @@ impl<'a> Judge<'a> {
             plan,
             accounts: accounts.collect(),
             prices: BTreeMap::new(),
-            durable: Durable::default(),
             requests: Requests::default(),
             is_steady: false,
             access: Access::Open,
+            disk_is_sound: true,
             is_killed: false,
             is_being_unkilled: false,
             kill_is_journaled: false,
@@ -105,8 +114,20 @@ impl<'a> Judge<'a> {
         self.approved.insert(id);
     }
 
+    /// Whether the daemon is excused nothing that a recovery would put an end to.
+    pub(crate) fn excuses_nothing(&self) -> bool {
+        self.is_steady && self.accounts.values().all(Account::is_excused_nothing)
+    }
+
+    /// Something that the daemon sent or was sent may be late or lost.
     pub(crate) fn disturb(&mut self) {
         self.is_steady = false;
+        self.accounts.values_mut().for_each(Account::restart_stop_clocks);
+    }
+
+    pub(crate) fn set_disk(&mut self, is_sound: bool) {
+        self.disk_is_sound = is_sound;
+        self.is_steady &= is_sound;
     }
 
     pub(crate) fn clock_jumped(&mut self) {
@@ -128,17 +149,16 @@ impl<'a> Judge<'a> {
     }
 
     /// The operator has asked for every account to be flattened.
-    pub(crate) fn expect_flatten(&mut self, home: &Home) {
-        let is_owed = self.may_queue_flatten(home);
-        self.accounts.values_mut().for_each(|account| account.flatten_is_pending |= is_owed);
+    pub(crate) fn expect_flatten(&mut self) {
+        let is_pending = self.may_queue_flatten();
+        self.accounts.values_mut().for_each(|account| account.flatten_is_pending |= is_pending);
     }
 
     /// Whether a move in prices now could cost more than the slippage that is allowed for.
     pub(crate) fn could_slip(&self, books: BrokerBooks) -> bool {
         let needs_stops = self.plan.market == Market::Orderly;
-        let hides_quotes_or_stops = |(_, fault): &(_, Fault)| {
-            matches!(fault, Fault::Silent | Fault::StallQuotes | Fault::RejectExits)
-        };
+        let hides_quotes_or_stops =
+            |&(_, fault): &(_, Fault)| hides_quotes(fault) || fault == Fault::RejectExits;
         books.broker.faults().iter().any(hides_quotes_or_stops)
             || self.accounts.values().any(|account| {
                 let name = account.plan.name;
@@ -148,13 +168,27 @@ impl<'a> Judge<'a> {
             })
     }
 
+    /// Judges the `time` that is about to pass with the books as they are.
+    pub(crate) fn time_passes(
+        &mut self,
+        books: BrokerBooks,
+        time: Millis,
+        daemon_runs: bool,
+    ) -> Verdict {
+        self.time_missing_stops(books, time, daemon_runs)?;
+        let (is_steady, is_killed) = (self.is_steady && daemon_runs, self.is_killed);
+        self.accounts.values_mut().try_for_each(|account| {
+            account.time_banned_entries(books, is_steady.then_some(time), is_killed)
+        })
+    }
+
     pub(crate) fn keep_time(
         &mut self,
         books: BrokerBooks,
-        daemon_is_up_to_date: bool,
+        was_up_to_date: bool,
         order_is_on_its_way: bool,
     ) {
-        let is_watched = self.is_steady && daemon_is_up_to_date;
+        let is_watched = self.is_steady && was_up_to_date;
         for account in self.accounts.values_mut() {
             account.flatten_is_pending |=
                 account.days.passes_flatten_at(books.now) && self.is_steady;
@@ -165,21 +199,40 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// With a steady link, the daemon now knows all that the broker does.
-    pub(crate) fn daemon_is_up_to_date(&mut self, books: BrokerBooks) {
+    /// Nothing is on its way to the daemon. With a steady link, it knows all that the broker does.
+    pub(crate) fn reports_arrived(&mut self, books: BrokerBooks, link_is_quiet: bool) {
+        if link_is_quiet
+            && self.prices.values().any(|prices| prices.moved_unseen.is_positive())
+            && !books.broker.faults().iter().any(|(_, fault)| hides_quotes(*fault))
+        {
+            self.prices.values_mut().for_each(|prices| prices.moved_unseen = Price::ZERO);
+        }
         for account in self.accounts.values_mut().filter(|_| self.is_steady) {
             if account.days.test_halts(books) {
                 account.flatten_is_pending |= account.plan.limits.flatten_on_halt;
+                account.note_flat(books);
             }
         }
     }
 
-    pub(crate) fn broker_changed(&mut self, books: BrokerBooks, changes: &[Change]) -> Verdict {
+    pub(crate) fn broker_changed(
+        &mut self,
+        books: BrokerBooks,
+        changes: &[Change],
+        cause: Cause,
+    ) -> Verdict {
         for change in changes {
             match change {
                 &Change::Price { instrument, last, wanders_by } => {
-                    let first = Prices { last, low: last, high: last, wanders: false };
+                    let first = Prices {
+                        last,
+                        low: last,
+                        high: last,
+                        wanders: false,
+                        moved_unseen: Price::ZERO,
+                    };
                     let prices = self.prices.entry(instrument).or_insert(first);
+                    prices.moved_unseen += (last - prices.last).abs();
                     (prices.last, prices.wanders) = (last, wanders_by.is_some());
                     prices.reach(last);
                 }
@@ -195,7 +248,26 @@ impl<'a> Judge<'a> {
         }
         self.accounts.values_mut().try_for_each(|account| {
             account.note_flat(books);
-            account.days.watch_losses(books, self.plan.market)
+            account.days.watch_losses(books, self.plan.market)?;
+            account.check_reachable_loss(books, &self.prices, cause)
+        })
+    }
+
+    /// The bridge has answered the command `request_id` with an error.
+    pub(crate) fn bridge_refused(
+        &mut self,
+        books: BrokerBooks,
+        request_id: &OrderId,
+        message: &str,
+    ) -> Verdict {
+        for (name, account) in &mut self.accounts {
+            if let Some(order) = books.order(name, request_id) {
+                account.falsely_refused(order);
+                self.is_steady = false;
+            }
+        }
+        Rule::WithinCapabilities.holds(!message.starts_with("this broker cannot"), || {
+            format!("{request_id} is refused: {message}")
         })
     }
 
@@ -204,36 +276,39 @@ impl<'a> Judge<'a> {
         &mut self,
         books: BrokerBooks,
         record: &Record,
-        home: &Home,
         link_is_quiet: bool,
     ) -> Verdict {
-        let may_queue = self.may_queue_flatten(home);
+        let may_queue = self.may_queue_flatten();
         let account = record.account().and_then(|name| self.accounts.get_mut(name.as_str()));
         match (record, account) {
             (Record::JournalDamaged { detail }, _) => {
                 return Err(Rule::RestoresWhatWasSynced.broken(detail.clone()));
             }
             (Record::KillEngaged { .. }, _) => {
-                (self.is_killed, self.kill_is_journaled) = (true, home.disk_is_sound);
+                (self.is_killed, self.kill_is_journaled) = (true, self.disk_is_sound);
             }
             (Record::KillReleased { .. }, _) if std::mem::take(&mut self.is_being_unkilled) => {
                 (self.is_killed, self.kill_is_journaled) = (false, false);
             }
             (Record::Halted { .. }, Some(account)) => {
                 account.days.halt_was_called = true;
-                account.days.is_halted |= home.disk_is_sound;
+                account.days.is_halted |= self.disk_is_sound;
                 account.flatten_is_pending |= may_queue && account.plan.limits.flatten_on_halt;
+                account.note_flat(books);
             }
             (Record::CloseEnded { order_id, status: Status::Done, .. }, Some(account)) => {
                 account.close_is_done(books, order_id)?;
             }
+            (Record::CloseEnded { order_id, .. }, _) if self.is_steady => {
+                let evidence = format!("the close {order_id} fails, though nothing is wrong");
+                return Err(Rule::FlattenEndsFlat.broken(evidence));
+            }
             (Record::Decision(decision), Some(account)) => {
-                account.decided(
-                    books,
-                    decision,
-                    home.disk_is_sound,
-                    self.is_steady && link_is_quiet,
-                )?;
+                let is_informed = self.is_steady && link_is_quiet;
+                if self.is_killed && is_informed && !decision.status.is_refusal() {
+                    account.check_under_kill(books, decision)?;
+                }
+                account.decided(books, decision, self.disk_is_sound, is_informed)?;
                 self.note_order(decision);
                 self.requests.decided(decision)?;
             }
@@ -253,9 +328,9 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// A failing disk can lose a debt, and a forbidden account takes on none.
-    fn may_queue_flatten(&self, home: &Home) -> bool {
-        home.disk_is_sound && !self.is_forbidden()
+    /// A failing disk can lose a pending flatten, and a forbidden account gets none.
+    fn may_queue_flatten(&self) -> bool {
+        self.disk_is_sound && !self.is_forbidden()
     }
 
     fn is_forbidden(&self) -> bool {

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pitguard_brokers::simulator::Order;
 use pitguard_core::view::{AccountOverview, Overview};
-use pitguard_model::value::{Qty, Side};
+use pitguard_model::value::Side;
 
 use super::account::{Account, Purpose};
+use super::loss::Budget;
 use super::{BrokerBooks, Judge, Rule, Verdict};
 
 impl Judge<'_> {
@@ -19,10 +20,23 @@ impl Judge<'_> {
             account.check_ledger(books, shown)?;
             account.check_enforcement(books, shown, self.is_killed)?;
             account.check_exits(books)?;
+            account.check_stops(books)?;
+            account.check_entries_fit(books, account.new_budget(books, &self.prices))?;
         }
-        self.accounts.values_mut().for_each(Account::start_clean);
+        for account in self.accounts.values_mut() {
+            account.start_clean();
+            account.budget = account.new_budget(books, &self.prices);
+        }
         self.is_steady = true;
         Ok(())
+    }
+
+    /// Every account has been flattened, and has recovered since.
+    pub(crate) fn check_flat(&self, books: BrokerBooks) -> Verdict {
+        self.accounts.keys().try_for_each(|name| {
+            Rule::FlattenEndsFlat
+                .holds(books.is_flat(name, None), || format!("{name} is not flat at the end"))
+        })
     }
 }
 
@@ -59,38 +73,33 @@ impl Account<'_> {
         is_killed: bool,
     ) -> Verdict {
         let (name, rule) = (self.plan.name, Rule::LimitsAreEnforced);
-        rule.holds(!self.flatten_is_pending, || {
-            format!("{name} has not had the flatten that it is owed")
-        })?;
+        rule.holds(!self.flatten_is_pending, || format!("{name} has not had its pending flatten"))?;
         rule.holds(!shown.closing, || format!("{name} is still being closed"))?;
-        let entry = books.working(name).find(|order| self.purpose(order) == Purpose::Entry);
-        match entry.zip(self.ban(books, is_killed)) {
-            Some((entry, ban)) => {
-                Err(rule.broken(format!("{} works under {ban}", entry.report.order_id)))
-            }
-            None => Ok(()),
-        }
+        self.check_no_banned_entry(books, is_killed)
+    }
+
+    fn check_entries_fit(&self, books: BrokerBooks, budget: Option<Budget>) -> Verdict {
+        let rule = Rule::LimitsAreEnforced;
+        let is_entry = |order: &&Order| self.purpose(order) == Purpose::Entry;
+        books.working(self.plan.name).filter(is_entry).try_for_each(|entry| {
+            let id = &entry.report.order_id;
+            rule.holds(!budget.is_some_and(|budget| budget.is_overspent()), || {
+                format!("{id} works, though the loss budget has no room for it")
+            })?;
+            let fits = self.check_reachable_position(books, id, entry.report.terms, &[]);
+            fits.map_err(|violation| rule.broken(violation.detail))
+        })
     }
 
     fn check_exits(&self, books: BrokerBooks) -> Verdict {
         let name = self.plan.name;
         let is_exit = |order: &Order| self.purpose(order) == Purpose::Exit;
-        let is_stop = |order: &Order| order.report.terms.is_stop();
         let instruments = self.plan.listings.iter().map(|listing| listing.instrument);
-        for way @ (instrument, side) in
-            instruments.flat_map(|it| [(it, Side::Buy), (it, Side::Sell)])
-        {
-            let against = |qty: Qty| side.signed(-qty).at_least_zero();
-            let (exits, held) =
-                (books.unfilled(name, way, is_exit), against(books.position(name, instrument)));
-            Rule::LimitsAreEnforced.holds(exits <= held, || {
-                format!("exits in {name} would {side} {exits} {instrument}, and there is room for {held}")
-            })?;
-            let stops = books.unfilled(name, way, is_stop);
-            let required =
-                against(self.required_stops.get(&instrument).copied().unwrap_or_default());
-            Rule::StopsAreWorking.holds(stops >= required, || {
-                format!("{required} {instrument} in {name} must have a stop, and {stops} have one")
+        for (instrument, side) in instruments.flat_map(|it| [(it, Side::Buy), (it, Side::Sell)]) {
+            let exits = books.unfilled(name, (instrument, side), is_exit);
+            let room = side.signed(-books.position(name, instrument)).at_least_zero();
+            Rule::LimitsAreEnforced.holds(exits <= room, || {
+                format!("exits in {name} would {side} {exits} {instrument}, and there is room for {room}")
             })?;
         }
         Ok(())

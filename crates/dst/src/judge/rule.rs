@@ -1,5 +1,7 @@
 //! The promises that are checked.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 /// Nothing, or the first promise that was broken.
 pub(crate) type Verdict<T = ()> = Result<T, Violation>;
 
@@ -12,9 +14,10 @@ pub enum Rule {
     JournaledFirst,
     /// No order trades another way, or more, than its request or its element of a batch said.
     AsAsked,
-    /// No entry is sent past a cap on size, position or rate, or without a required stop.
+    /// No entry is sent past a cap on size, position or rate, or without a required stop, and no
+    /// fill takes a position past its cap.
     WithinCaps,
-    /// No entry is sent under the kill switch, a halt or a blackout.
+    /// No entry is sent, or left working, under the kill switch, a halt, a blackout or a shut window.
     NotWhileStopped,
     /// Nothing is sent without the permission or the approval that it needs.
     Permitted,
@@ -24,15 +27,20 @@ pub enum Rule {
     FlattenEndsFlat,
     /// Once faults stop, the account is ready and its positions, orders and P&L are the broker's.
     LedgerMatches,
-    /// By then no banned entry works, exits fit their position, and an owed flatten has happened.
+    /// By then every working entry fits, exits fit their position, and a pending
+    /// flatten has happened.
     LimitsAreEnforced,
-    /// By then every promised stop is working.
+    /// No required stop is missing for longer than the timeouts allow.
     StopsAreWorking,
-    /// No day goes beyond the daily loss limit or the floor, where that is promised.
+    /// Under the kill switch no agent cancels or loosens a stop.
+    KillHoldsStops,
+    /// The daemon asks nothing of a broker that the broker has said it cannot do.
+    WithinCapabilities,
+    /// No command lets a loss limit be reached, and no day goes beyond one, where that is promised.
     LossIsBounded,
     /// A crash damages nothing, and restores the state as it was at the last sync.
     RestoresWhatWasSynced,
-    /// The simulation itself can be set up and driven.
+    /// The simulation can be set up and driven, and nothing panics.
     RunsAtAll,
 }
 
@@ -44,6 +52,19 @@ pub struct Violation {
     pub rule: Rule,
     /// The evidence.
     pub detail: String,
+}
+
+/// The simulation itself could not do something.
+pub(crate) fn setup_error(error: impl ToString) -> Violation {
+    Rule::RunsAtAll.broken(error.to_string())
+}
+
+/// Turns a failed assertion of the engine into a violation, so that its seed or sequence is named.
+pub(crate) fn catch_panic<T>(run: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
+    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        Err(setup_error(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic")))
+    })
 }
 
 impl Rule {

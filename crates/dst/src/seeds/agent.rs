@@ -1,6 +1,6 @@
 //! An agent that asks for too much, repeats itself, and now and then talks nonsense.
 
-use pitguard_brokers::simulator::Books;
+use pitguard_brokers::simulator::{Books, Order};
 use pitguard_core::request::Operation;
 use pitguard_model::value::{Price, Qty, Side};
 
@@ -51,6 +51,11 @@ pub(crate) struct Agent<'a> {
     pub(crate) usual_size: i32,
 }
 
+pub(super) fn cancel_fields(order: Option<&Order>) -> String {
+    let id = order.map_or("gone".to_owned(), |order| order.report.order_id.to_string());
+    format!(r#""order_id":"{id}""#)
+}
+
 impl Agent<'_> {
     pub(crate) fn ask(&mut self) -> AgentRequest {
         let mut operation = self.rng.weighted(OPERATION_WEIGHTS).unwrap_or(Operation::PlaceOrder);
@@ -62,7 +67,7 @@ impl Agent<'_> {
             Operation::PlaceOrder | Operation::CheckOrder => {
                 format!("{instrument},{}", self.order())
             }
-            Operation::CancelOrder => self.cancel(),
+            Operation::CancelOrder => cancel_fields(self.rng.any(self.books.working())),
             Operation::SetExits => format!("{instrument}{}", self.new_exits()),
             Operation::ReducePosition => format!(r#"{instrument},"qty":{}"#, self.size()),
             Operation::ClosePosition => instrument,
@@ -70,26 +75,29 @@ impl Agent<'_> {
             _ => r#""reason":"enough""#.to_owned(),
         };
         let key = self.rng.maybe(25, 1..=200).map(|key| format!(r#","idempotency_key":"k{key}""#));
-        let (account, key) = (self.account.name, key.unwrap_or_default());
-        let body = format!(r#"{{"account":"{account}",{fields}{key}}}"#);
+        let body = self.body(&(fields + &key.unwrap_or_default()));
         match self.rng.chance(6).then(|| self.rng.any(TYPOS)).flatten() {
             Some((word, typo)) => (operation, body.replacen(word, typo, 1)),
             None => (operation, body),
         }
     }
 
-    fn position(&self) -> Qty {
+    pub(super) fn body(&self, fields: &str) -> String {
+        format!(r#"{{"account":"{}",{fields}}}"#, self.account.name)
+    }
+
+    pub(super) fn position(&self) -> Qty {
         self.books.position(self.listing.instrument)
     }
 
-    fn size(&mut self) -> Qty {
+    pub(super) fn size(&mut self) -> Qty {
         let most = self.usual_size + if self.rng.chance(12) { 5 } else { 0 };
         Qty::whole(self.rng.number(1..=most))
     }
 
     /// A price some ticks from `from`, in the direction that `side` gains.
     fn away(&mut self, from: Price, side: Side, least: i32) -> Price {
-        from + side.signed(self.listing.tick.times(self.rng.number(least..=40).into()))
+        from + side.signed(self.listing.ticks(self.rng.number(least..=40)))
     }
 
     fn order(&mut self) -> String {
@@ -97,7 +105,7 @@ impl Agent<'_> {
         let side = held.filter(|_| self.rng.chance(30)).unwrap_or_else(|| self.rng.side());
         let (limit, stop) =
             (self.away(self.last, side.opposite(), -4), self.away(self.last, side, -4));
-        let beyond = stop + side.signed(self.listing.tick.times(2));
+        let beyond = stop + side.signed(self.listing.ticks(2));
         let (kind, price, prices) = match self.rng.number(0..=9) {
             0..=4 => ("MARKET", self.last, String::new()),
             5..=7 => ("LIMIT", limit, format!(r#","limit_price":{limit}"#)),
@@ -137,12 +145,6 @@ impl Agent<'_> {
             1 => stop + &target,
             _ => stop,
         }
-    }
-
-    fn cancel(&mut self) -> String {
-        let order = self.rng.any(self.books.working());
-        let id = order.map_or("gone".to_owned(), |order| order.report.order_id.to_string());
-        format!(r#""order_id":"{id}""#)
     }
 
     fn batch(&mut self) -> String {
