@@ -218,7 +218,7 @@ impl Listing {
     pub(crate) fn named(name: &'static str) -> Verdict<Self> {
         let (opening, point_value) = match name {
             "SPY" | "QQQ" => (400, 1),
-            "MNQ 03-27" => (20_000, 2),
+            "MNQ 03-28" => (20_000, 2),
             _ => (5_000, 5),
         };
         let spec = Spec {

@@ -82,7 +82,7 @@ fn with_budget() -> Limits {
 
 impl Opening {
     pub(super) fn plan(&self, profile: Profile) -> Verdict<Plan> {
-        let (listings, limits) = (vec![Listing::named("MES 03-27")?], (self.limits)());
+        let (listings, limits) = (vec![Listing::named("MES 03-28")?], (self.limits)());
         let account =
             AccountPlan { name: ACCOUNT, is_stocks: false, listings, limits, extras: Vec::new() };
         Ok(Plan {

@@ -100,7 +100,7 @@ pub(super) fn evaluation(
         flatten_on_halt: true,
         ..Limits::default()
     };
-    let listings = listings(&["MES 03-27", "MNQ 03-27"])?;
+    let listings = listings(&["MES 03-28", "MNQ 03-28"])?;
     let account = AccountPlan { name: "one", is_stocks: false, listings, limits, extras: vec![] };
     let plan = Plan {
         market: Market::Orderly,
@@ -136,9 +136,9 @@ fn any_account(
     let is_stocks = market == Market::Wild && rng.chance(20);
     let traded: &[_] = match (is_stocks, rng.number(0..=3)) {
         (true, _) => &["SPY", "QQQ"],
-        (_, 0) => &["MES 03-27", "MES 06-27"],
-        (_, 1) => &["MES 03-27", "MNQ 03-27"],
-        _ => &["MES 03-27"],
+        (_, 0) => &["MES 03-28", "MES 06-28"],
+        (_, 1) => &["MES 03-28", "MNQ 03-28"],
+        _ => &["MES 03-28"],
     };
     let trailing = rng.one_of([Trailing::None, Trailing::EndOfDay, Trailing::Intraday]);
     let from = Millis::seconds(rng.up_to(200) as u64).after(start.timestamp());

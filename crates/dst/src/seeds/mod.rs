@@ -143,7 +143,7 @@ impl<'a> Run<'a> {
         // One stock and one future in some runs are left to themselves: unpriced, and wandering.
         let pins_all = plan.market != Market::Wild || world.rng.chance(80);
         for listing in plan.accounts.iter().flat_map(|account| &account.listings) {
-            if pins_all || !["QQQ", "MNQ 03-27"].contains(&listing.name) {
+            if pins_all || !["QQQ", "MNQ 03-28"].contains(&listing.name) {
                 world.move_price(*listing, listing.opening, false)?;
             }
         }
