@@ -49,7 +49,8 @@ impl<S: Storage> Rig<S> {
     pub fn new(storage: S, config: &str, wall: Timestamp) -> Result<Self> {
         let config = Config::load(config)?;
         let now = Now { wall, mono: Millis(0) };
-        let mut simulator = Simulator::start(now, &config.simulator_settings(), Stored::default(), 1);
+        let mut simulator =
+            Simulator::start(now, &config.simulator_settings(), Stored::default(), 1);
         for instrument in INSTRUMENTS {
             simulator.set_price(now, instrument, PRICE.to_string().parse()?)?;
         }
