@@ -1,20 +1,55 @@
 //! The deterministic risk engine of pitguard. It has no I/O, clock, randomness or async: the same
 //! state, config, time and request always give the same decision.
 //!
-//! Start at [`engine::Engine`]. A [`request`] is judged by the [`guardrail`] chain from [`facts`];
-//! the verdict is a [`record`]; applying records makes the [`state`]; and only then do [`link`]
-//! commands go to the broker and an [`outcome`] to the caller.
+//! Start at [`engine::Engine`], or at the [`runtime::Runtime`] that drives it. A [`request`] is
+//! judged by the [`guardrail`] chain from [`facts`]; the verdict is a [`record`]; applying records
+//! makes the [`state`]; and only then do commands go to the broker and an [`outcome`] to the caller.
 
+// Each module imports only from those above it.
+
+// What is said and stored.
 pub mod access;
-pub mod engine;
-mod exposure;
 pub mod outcome;
+pub mod request;
+
 pub mod record;
 pub mod replay;
-pub mod request;
-pub mod runtime;
+
+// What outlives a restart.
+mod account;
 pub mod state;
 pub mod view;
+
+// What is believed of the broker.
+mod outbox;
+mod timers;
+
+mod links;
+mod writer;
+
+mod reconcile;
+
+// What is done to one account.
+mod context;
+mod gather;
+
+mod receipt;
+
+mod execution;
+
+mod monitors;
+
+mod answer;
+
+// What is done to all of them.
+mod accounts;
+mod throttle;
+
+mod calls;
+mod control;
+
+pub mod engine;
+pub mod runtime;
 
 // All that the author of a guardrail has to name.
 pub use pitguard_model::value;

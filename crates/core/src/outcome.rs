@@ -1,6 +1,6 @@
 //! Answers to requests, and the receipts from which they are read.
 
-use pitguard_model::order::Role;
+use pitguard_model::order::{Order, OrderState, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{
     Instrument, Name, OrderId, OrderType, Percent, Price, Qty, Side, Size, Terms,
@@ -49,6 +49,23 @@ pub enum Status {
 pitguard_model::display_as_serialized!(Status);
 
 impl Status {
+    /// How an order's state is shown.
+    pub fn of(order: &Order) -> Self {
+        match order.state {
+            OrderState::Held(_) => Self::Held,
+            OrderState::Queued(_) | OrderState::PendingNew => Self::Submitted,
+            OrderState::Working | OrderState::PendingReplace | OrderState::PendingCancel => {
+                if order.fills.qty().is_zero() { Self::Working } else { Self::PartiallyFilled }
+            }
+            OrderState::Unknown => Self::TimedOut,
+            OrderState::Filled => Self::Filled,
+            OrderState::Cancelled | OrderState::WrittenOff => Self::Cancelled,
+            OrderState::Rejected(_) => Self::Rejected,
+            OrderState::Blocked(_) => Self::Blocked,
+            OrderState::Failed(_) => Self::Failed,
+        }
+    }
+
     /// Whether an order in this state may still fill.
     pub fn is_live(self) -> bool {
         matches!(self, Self::Submitted | Self::TimedOut | Self::Working | Self::PartiallyFilled)
@@ -238,6 +255,9 @@ pub enum Subject {
         close_id: OrderId,
         /// With none, the whole account.
         instrument: Option<Instrument>,
+        /// Whether it must wait before it begins.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        waits: bool,
     },
     /// New prices for a position's exits.
     Exits(Box<MovedExits>),
@@ -258,4 +278,15 @@ pub struct MovedExits {
     pub loosens: bool,
     /// The orders that were moved or placed.
     pub orders: Vec<OrderId>,
+}
+
+impl MovedExits {
+    /// Where `exit` goes: a stop to the stop's price, and a limit order to the target's.
+    pub(crate) fn price_for(&self, exit: &Order) -> Option<Price> {
+        match exit.terms.order_type {
+            OrderType::Stop => self.stop_loss,
+            OrderType::Limit => self.take_profit,
+            _ => None,
+        }
+    }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use pitguard_model::calendar::TradingDay;
-use pitguard_model::link::{Amendment, OrderReport};
-use pitguard_model::order::{Proposal, Role};
+use pitguard_model::link::{Amendment, Modify, OrderReport};
+use pitguard_model::order::{Actor, Proposal, Role, Wait};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{
-    Digest, Instrument, Money, Name, OrderId, PointValue, Price, Qty, Side, Size,
+    Digest, Instrument, Money, Name, OrderId, PointValue, Price, Qty, Side, Size, Terms,
 };
 use pitguard_risk::config::Source;
 use pitguard_risk::facts::{Facts, Halt};
@@ -17,9 +17,7 @@ use serde_json::Value;
 
 use crate::access::{Agent, PassphraseHash};
 use crate::outcome::{Status, Subject};
-
-/// The name under which the daemon itself acts.
-pub const DAEMON: &str = "pitguard";
+use crate::request::Operation;
 
 /// A record with its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,7 +63,7 @@ pub enum Record {
     ConfigIgnored { config_hash: Digest },
     /// The kill switch was engaged.
     KillEngaged { by: String, reason: String },
-    /// The operator released it.
+    /// The operator released the kill switch.
     KillReleased { by: String, reason: String },
     /// The kill file went missing while the switch was engaged, and was written again.
     KillFileRestored,
@@ -73,17 +71,18 @@ pub enum Record {
     PassphraseSet { argon2: PassphraseHash },
     /// A wrong passphrase was given for `command`.
     PassphraseRefused { command: Name },
-    /// The right one was.
+    /// The right passphrase was given for `command`.
     PassphraseAccepted { command: Name },
     /// A token was issued.
     AgentAdded { agent: Agent },
-    /// It was withdrawn.
+    /// An agent's token was withdrawn.
     AgentRevoked { agent: Name },
     /// So many of an agent's requests were over its allowance in one second.
     RateLimited { agent: Name, count: u64 },
 
-    /// From here on, `account` names the book of `broker_account`, which starts on `day` if it is new.
-    AccountOpened { account: Name, broker_account: Name, day: TradingDay },
+    /// From here on, `account` names the ledger of `broker_account` at `broker`, which starts on
+    /// `day` if it is new. Format 1 named no broker.
+    AccountOpened { account: Name, broker: Option<Name>, broker_account: Name, day: TradingDay },
     /// A simulated account starts afresh.
     AccountReset { account: Name, day: TradingDay },
     /// A trading day began. Keys from before `keep_from` lapse.
@@ -113,28 +112,46 @@ pub enum Record {
         /// Set when an order that was thought ended turns out to be working.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         resurfaced: bool,
+        /// Set when it is a new leg of a bracket, on a link whose legs start at a distance from the fill.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        inexact_leg: bool,
     },
     /// The daemon changed an order's status without a report from the broker.
     OrderStatus { account: Name, order_id: OrderId, status: Status, refusal: Option<Refusal> },
     /// A fill was booked, amended or removed.
     Execution(Box<Execution>),
-    /// The daemon cancelled one of its orders, or cut it down to `qty`.
-    Supervision { account: Name, order_id: OrderId, qty: Option<Qty>, why: Name },
-    /// A snapshot changed these orders. It lacked those `written_off`, and accounts for every
-    /// reported fill of those `settled`.
+    /// The daemon sent a cancel or a change of its own.
+    Supervision(Supervision),
+    /// A cancel or a change was not carried out. It has no `request_id` if it was never sent.
+    CommandFailed {
+        account: Name,
+        order_id: OrderId,
+        request_id: Option<OrderId>,
+        refusal: Refusal,
+    },
+    /// A snapshot changed these orders. It lacked those `written_off`, accounts for every reported
+    /// fill of those `settled`, and shows those `confirmed` as they really stand.
     Reconcile {
         account: Name,
         broker_account: Name,
         changes: BTreeMap<OrderId, Status>,
         written_off: Vec<OrderId>,
         settled: Vec<OrderId>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        confirmed: Vec<OrderId>,
     },
-    /// Two snapshots differed from the book in the same way, and the broker's position was adopted.
+    /// Two snapshots differed from the ledger in the same way, and the broker's position was adopted.
     PositionMismatch(Mismatch),
-    /// The book agrees with the broker.
+    /// The ledger agrees with the broker.
     Reconciled { account: Name },
-    /// That is in doubt.
+    /// The ledger is no longer known to agree with the broker.
     Unreconciled { account: Name, why: String },
+    /// The account has stayed unreconciled for so long that the operator should know.
+    StillUnreconciled { account: Name, why: String },
+    /// So much of a position has been without its required stop for so many seconds.
+    Unprotected { account: Name, instrument: Instrument, qty: Qty, seconds: u64 },
+    /// Our own exits opened this position, and it is being closed.
+    Overfilled { account: Name, instrument: Instrument, qty: Qty },
     /// The latest marks and equity.
     Marks { account: Name, marks: BTreeMap<Instrument, Price>, equity: Option<Money> },
     /// The drawdown peak of the account that began with `starting_balance` rose.
@@ -143,13 +160,17 @@ pub enum Record {
     Halted { account: Name, halt: Halt, detail: String, flatten: bool },
     /// A flatten is owed. `scheduled` marks the one that today's `flatten_at` calls for.
     FlattenOwed { account: Name, why: Name, scheduled: bool },
+    /// A close that had to wait begins.
+    CloseBegun { account: Name, order_id: OrderId },
+    /// The daemon sent the market order of a close, because the link has no close of its own.
+    ClosingOrder { account: Name, close_id: OrderId, order_id: OrderId, terms: Terms },
     /// A close starts another try. It has no request if the broker gave no snapshot to act on.
     CloseRetried { account: Name, order_id: OrderId, request_id: Option<OrderId> },
     /// A close is `DONE` or has `FAILED`.
     CloseEnded { account: Name, order_id: OrderId, status: Status, refusal: Option<Refusal> },
     /// A bridge serves the account and has its broker.
     LinkUp { account: Name, bridge: Name, simulated: bool },
-    /// That stopped being so.
+    /// The bridge went away, or lost its broker or its stream.
     LinkDown { account: Name, why: Name, position_open: bool },
     /// A link test of this bridge version passed, or failed at a step.
     LinkTested { account: Name, bridge: Name, failed_step: Option<String> },
@@ -164,10 +185,10 @@ pub enum Record {
 pub struct Decision {
     /// The request's id.
     pub order_id: OrderId,
-    /// An agent operation, `approve`, or `protect` for an exit that the daemon placed.
-    pub operation: Name,
+    /// What was asked.
+    pub operation: Verb,
     /// Who asked.
-    pub agent: Name,
+    pub agent: Actor,
     /// The account, if the request named one that the agent may see.
     pub account: Option<Name>,
     /// The verdict.
@@ -197,7 +218,7 @@ pub struct Decision {
     /// Its size as it was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked: Option<Size>,
-    /// How the order enters the book, if it does.
+    /// How the order enters the ledger, if it does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
     /// What it set in motion, if that is not an order.
@@ -208,6 +229,21 @@ pub struct Decision {
     pub facts: Option<Facts>,
 }
 
+/// What a decision is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verb {
+    /// The operator's approval of a held order.
+    Approve,
+    /// A stop or a target that the daemon places.
+    Protect,
+    /// One of the agents' operations, whoever asks for it.
+    #[serde(untagged)]
+    Operation(Operation),
+}
+
+pitguard_model::display_as_serialized!(Verb);
+
 /// An idempotency key, and the arguments that it is bound to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Key {
@@ -217,7 +253,7 @@ pub struct Key {
     pub fingerprint: Digest,
 }
 
-/// How an accepted order enters the book.
+/// How an accepted order enters the ledger.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {
     /// What it is for.
@@ -230,23 +266,46 @@ pub struct Placement {
     pub expected_price: Option<Price>,
     /// Set when it is not sent at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub queued: Option<Queue>,
+    pub queued: Option<Wait>,
+    /// The entry whose bracket it is a leg of, on a link that does not place those itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_id: Option<OrderId>,
 }
 
 impl Placement {
     pub(crate) fn of(role: Role) -> Self {
-        Self { role, oco: None, expected_price: None, queued: None }
+        Self { role, oco: None, expected_price: None, queued: None, parent_id: None }
     }
 }
 
-/// What an accepted order waits for before it is sent.
+/// A cancel or a change that the daemon sent. With no size and no price, it is a cancel.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Queue {
-    /// The resting exits must first be trimmed.
-    Trim,
-    /// These earlier elements of its batch must first be through: a buy ended, and a sell sent.
-    After(Vec<OrderId>),
+pub struct Supervision {
+    /// The account.
+    pub account: Name,
+    /// The order.
+    pub order_id: OrderId,
+    /// The command's own id. Format 1 did not keep it.
+    pub request_id: Option<OrderId>,
+    /// The order's new total size.
+    pub qty: Option<Qty>,
+    /// Its new limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit_price: Option<Price>,
+    /// Its new stop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop_price: Option<Price>,
+    /// The daemon's reason.
+    pub why: Name,
+}
+
+impl Supervision {
+    /// The change that it asks for, unless it is a cancel.
+    pub fn change(&self) -> Option<Modify> {
+        let Self { qty, limit_price, stop_price, .. } = *self;
+        let changes = qty.is_some() || limit_price.or(stop_price).is_some();
+        changes.then(|| Modify { order_id: self.order_id.clone(), qty, limit_price, stop_price })
+    }
 }
 
 /// A fill as it is booked.
@@ -288,7 +347,7 @@ pub struct Mismatch {
     pub broker_account: Name,
     /// What is held.
     pub instrument: Instrument,
-    /// What the book had.
+    /// What the ledger had.
     pub book_qty: Qty,
     /// What the broker has.
     pub broker_qty: Qty,
@@ -330,7 +389,13 @@ impl Record {
             | Self::ActionDropped { account, .. }
             | Self::OrderUpdate { account, .. }
             | Self::OrderStatus { account, .. }
-            | Self::Supervision { account, .. }
+            | Self::Supervision(Supervision { account, .. })
+            | Self::CommandFailed { account, .. }
+            | Self::StillUnreconciled { account, .. }
+            | Self::Unprotected { account, .. }
+            | Self::Overfilled { account, .. }
+            | Self::CloseBegun { account, .. }
+            | Self::ClosingOrder { account, .. }
             | Self::Reconcile { account, .. }
             | Self::Reconciled { account }
             | Self::Unreconciled { account, .. }
@@ -353,7 +418,7 @@ impl Record {
         match self {
             // A refused approval ends the held order.
             Self::Decision(decision) => {
-                decision.status.is_refusal() && decision.operation != "approve"
+                decision.status.is_refusal() && decision.operation != Verb::Approve
             }
             Self::ActionDropped { .. } | Self::Replayed { .. } | Self::RateLimited { .. } => true,
             _ => false,

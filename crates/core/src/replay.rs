@@ -1,14 +1,13 @@
 //! Deciding a recorded order again.
 
+use pitguard_model::order::Actor;
 use pitguard_model::refusal::Refusal;
 use pitguard_risk::config::Config;
 use pitguard_risk::guardrail::{Chain, loosening};
 
 use crate::outcome::Status;
-use crate::record::Decision;
-
-/// The name under which `link test` places its orders, which skip the config's limits.
-pub const PROBE_AGENT: &str = "link test";
+use crate::record::{Decision, Verb};
+use crate::request::Operation;
 
 /// What the chain says of a recorded order under `config`, if the chain is what decided it.
 pub fn redecide(
@@ -18,13 +17,15 @@ pub fn redecide(
 ) -> Option<Result<Status, Refusal>> {
     let (facts, order) = (decision.facts.as_ref()?, decision.order.as_ref()?);
     let account = config.account(decision.account.as_ref()?)?;
-    if decision.agent == PROBE_AGENT {
+    if decision.agent == Actor::LinkTest {
         return None;
     }
-    Some(match decision.operation.as_str() {
-        "set_exits" => loosening(facts, account, order).map(|()| Status::Sent),
+    Some(match decision.operation {
+        Verb::Operation(Operation::SetExits) => {
+            loosening(facts, account, order).map(|()| Status::Sent)
+        }
         operation => chain.verdict(facts, account, order).map(|()| {
-            let held = account.guardrails.human_confirm && operation != "approve";
+            let held = account.guardrails.human_confirm && operation != Verb::Approve;
             if held { Status::Held } else { Status::Submitted }
         }),
     })

@@ -249,6 +249,8 @@ pub struct AccountOverview {
     pub forbidden: Option<ReasonCode>,
     /// What would stop `arm-live`.
     pub obstacles_to_live: Vec<String>,
+    /// What the operator should see to soon, such as a position that is about to expire.
+    pub warnings: Vec<String>,
 }
 
 /// An order that waits for the operator.

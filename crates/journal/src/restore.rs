@@ -40,7 +40,7 @@ pub struct TornTail {
 
 /// Where the writer goes on.
 pub(crate) enum Resume {
-    Append { file: FileId, last: Anchor, checkpoint_bytes: u64, ending: Ending },
+    Append { file: FileId, last: Anchor, checkpoint_bytes: u64, format: u32, ending: Ending },
     NewFile { last: Anchor },
 }
 
@@ -58,7 +58,8 @@ pub(crate) fn recover<T: DeserializeOwned + Default>(
 ) -> Result<(Restored<T>, Resume), Error> {
     let mut walk = Walk::new(storage, None);
     let files = storage.files()?;
-    let Base { index, mut state, follows, bytes: checkpoint_bytes } = base(storage, &files)?;
+    let Base { index, mut state, follows, bytes: checkpoint_bytes, format } =
+        base(storage, &files)?;
     walk.last = Some(follows);
 
     let mut ending = Ending::default();
@@ -80,7 +81,7 @@ pub(crate) fn recover<T: DeserializeOwned + Default>(
     Ok(match newest {
         Some(file) if walk.faults.is_empty() => {
             let torn = torn_tail(file, last, std::mem::take(&mut ending.torn));
-            let resume = Resume::Append { file, last, checkpoint_bytes, ending };
+            let resume = Resume::Append { file, last, checkpoint_bytes, format, ending };
             (Restored { state, torn, damage: Vec::new() }, resume)
         }
         _ => {
@@ -96,6 +97,7 @@ struct Base<T> {
     state: T,
     follows: Anchor,
     bytes: u64,
+    format: u32,
 }
 
 fn base<T: DeserializeOwned + Default>(
@@ -108,9 +110,9 @@ fn base<T: DeserializeOwned + Default>(
         let first = blocks.next().ok().flatten().and_then(|block| crate::read::lines(block).next());
         let Some(line) = first.and_then(Line::parse).filter(Line::is_intact) else { continue };
         let found = match line.decode::<Checkpoint<T>>() {
-            Ok(Checkpoint { format_version: ..=FORMAT_VERSION, state }) => {
+            Ok(Checkpoint { format_version: format @ ..=FORMAT_VERSION, state }) => {
                 let bytes = line.bytes().len() as u64 + 1;
-                return Ok(Base { index, state, follows: line.follows(), bytes });
+                return Ok(Base { index, state, follows: line.follows(), bytes, format });
             }
             _ => line.decode::<Checkpoint<Option<IgnoredAny>>>().map_or(0, |c| c.format_version),
         };
@@ -118,7 +120,13 @@ fn base<T: DeserializeOwned + Default>(
             return Err(Error::NewerFormat { file, found });
         }
     }
-    Ok(Base { index: 0, state: T::default(), follows: Anchor::START, bytes: 0 })
+    Ok(Base {
+        index: 0,
+        state: T::default(),
+        follows: Anchor::START,
+        bytes: 0,
+        format: FORMAT_VERSION,
+    })
 }
 
 /// The name tells different tails apart, and is the same if one is set aside twice.

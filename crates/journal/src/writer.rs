@@ -33,6 +33,8 @@ pub struct Journal<S> {
     /// Where in the file the buffer begins. At 0 the file is yet to be created.
     offset: u64,
     checkpoint_bytes: u64,
+    /// The format that this file's checkpoint names.
+    format: u32,
     torn: Option<TornTail>,
     last: Anchor,
     /// `None` until the first sync, because what an earlier process wrote may be only in the cache.
@@ -60,6 +62,7 @@ impl<S: Storage> Journal<S> {
             written: 0,
             offset: 0,
             checkpoint_bytes: 0,
+            format: FORMAT_VERSION,
             torn: restored.torn.clone(),
             last,
             synced: None,
@@ -67,9 +70,9 @@ impl<S: Storage> Journal<S> {
         };
         match resume {
             Resume::NewFile { .. } => journal.begin_file(now, &restored.state)?,
-            Resume::Append { file, checkpoint_bytes, ending, .. } => {
+            Resume::Append { file, checkpoint_bytes, format, ending, .. } => {
                 (journal.file, journal.offset) = (file, ending.length);
-                journal.checkpoint_bytes = checkpoint_bytes;
+                (journal.checkpoint_bytes, journal.format) = (checkpoint_bytes, format);
                 journal.buffer.extend(ending.lacks_newline.then_some(b'\n'));
             }
         }
@@ -144,6 +147,12 @@ impl<S: Storage> Journal<S> {
             }
     }
 
+    /// Whether an older version began this file. That version would take the journal for its own
+    /// until the next [`roll`](Self::roll).
+    pub fn is_format_older(&self) -> bool {
+        self.format < FORMAT_VERSION
+    }
+
     /// Whether every record is durable.
     pub fn is_synced(&self) -> bool {
         self.synced == Some(self.last)
@@ -182,7 +191,7 @@ impl<S: Storage> Journal<S> {
     fn begin_file(&mut self, now: Timestamp, state: &impl Serialize) -> io::Result<()> {
         let first = self.append(now, &Checkpoint { format_version: FORMAT_VERSION, state })?;
         (self.file, self.offset) = (FileId(first.seq), 0);
-        self.checkpoint_bytes = self.buffer.len() as u64;
+        (self.checkpoint_bytes, self.format) = (self.buffer.len() as u64, FORMAT_VERSION);
         Ok(())
     }
 

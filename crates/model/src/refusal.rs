@@ -88,6 +88,7 @@ reason_codes! {
     ExitsNotTrimmed: "The broker did not confirm the smaller exits, so the reduction was not sent.",
     CloseFailed: "Three tries did not get the position flat. The kill switch is engaged.",
     BrokerRejected: "The broker or the bridge refused the command.",
+    NotSupported: "The account's broker cannot do what was asked.",
 }
 
 crate::display_as_serialized!(ReasonCode);

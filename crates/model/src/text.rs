@@ -15,6 +15,12 @@ pub fn sanitize_json(json: &str) -> Cow<'_, str> {
     })
 }
 
+/// Cuts text from outside to a length that a record can afford.
+pub fn clipped(text: &str) -> &str {
+    const MOST_BYTES: usize = 2000;
+    text.get(..text.floor_char_boundary(MOST_BYTES)).unwrap_or_default()
+}
+
 fn spell_out(text: &str, spelling: fn(char) -> String) -> Cow<'_, str> {
     if !text.contains(acts) {
         return Cow::Borrowed(text);

@@ -41,7 +41,7 @@ pub struct Facts {
     /// What stood in the order's way.
     #[serde(default, skip_serializing_if = "Conflicts::is_empty")]
     pub conflicts: Conflicts,
-    /// What every open position and working entry would lose at its stop, if all have one.
+    /// What every open position and working entry would lose at its stop, if all have a reliable one.
     pub at_risk: Option<AtRisk>,
     /// Recent orders and fills.
     pub pace: PaceFacts,
@@ -55,11 +55,20 @@ pub enum LinkState {
     Up,
     /// None does.
     NoBridge,
+    /// One does, and commands go through, but order updates and fills must be polled for.
+    StreamDown,
     /// One does, but it has lost its broker.
     BrokerLost,
 }
 
 pitguard_model::display_as_serialized!(LinkState);
+
+impl LinkState {
+    /// Whether an order command can reach the broker.
+    pub fn carries_commands(self) -> bool {
+        matches!(self, Self::Up | Self::StreamDown)
+    }
+}
 
 /// A limit that stops entries until the day ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -91,7 +100,7 @@ pub struct DayFacts {
     pub realized: Money,
     /// Orders placed.
     pub orders: u32,
-    /// Fills that realised a loss.
+    /// Closing orders that realised a loss.
     pub losses: u32,
 }
 
@@ -169,6 +178,15 @@ pub struct AtRisk {
 }
 
 impl AtRisk {
+    /// No loss.
+    pub const NOTHING: Self =
+        Self { to_stops: Money::ZERO, per_tick: Money::ZERO, sides: Qty::ZERO };
+
+    /// The same loss for a move that ends in no stop.
+    pub(crate) fn without_slippage(self) -> Self {
+        Self { per_tick: Money::ZERO, ..self }
+    }
+
     /// A position of `qty`, opened by `side`, going from the price `from` to `stop`.
     pub fn position(spec: Spec, side: Side, qty: Qty, from: Price, stop: Price) -> Self {
         let to_stops = spec.value(qty, side.signed(from - stop).at_least_zero());
@@ -200,8 +218,8 @@ impl AtRisk {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PaceFacts {
     /// An earlier order like this one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub twin: Option<PriorOrder>,
+    #[serde(rename = "twin", default, skip_serializing_if = "Option::is_none")]
+    pub prior_order: Option<PriorOrder>,
     /// Since a fill realised a loss.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since_loss_ms: Option<Millis>,

@@ -63,6 +63,11 @@ impl Call {
         self.operation
     }
 
+    /// How many bytes its arguments have.
+    pub fn size(&self) -> usize {
+        self.json.len()
+    }
+
     /// The arguments as they came, cut at 4 KiB.
     pub fn received(&self) -> &str {
         &self.json[..self.json.floor_char_boundary(RECEIVED_BYTES_MAX)]

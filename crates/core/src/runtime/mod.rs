@@ -11,13 +11,14 @@ mod waiting;
 
 use std::io;
 
+use pitguard_model::order::Actor;
 use pitguard_model::value::{Digest, Millis, Now};
 use pitguard_risk::config::Config;
 use pitguard_risk::guardrail::Chain;
 
 use crate::access::{Caller, PassphraseHash};
 use crate::engine::{Engine, LinkId, Outgoing, Released, Reply, Startup};
-use crate::record::{DAEMON, JournalEntry};
+use crate::record::JournalEntry;
 use crate::request::Call;
 use crate::state::{Kill, State};
 pub use pitguard_journal::Error;
@@ -262,7 +263,7 @@ impl<S: Storage, C> Runtime<S, C> {
         if self.recorder.journal.is_file_lost() {
             self.recorder.journal.abandon_file(now.wall, self.engine.state())?;
             let reason = "the journal's newest file was deleted or replaced while it was in use";
-            self.engine.engage_kill(now, DAEMON, reason);
+            self.engine.engage_kill(now, Actor::Daemon.name(), reason);
             return Ok(());
         }
         self.recorder.settle(now.wall, self.engine.state())?;

@@ -20,13 +20,14 @@ pub(crate) struct Recorder<S> {
     pub(crate) roll_bytes: u64,
     failing: bool,
     shed: u64,
-    /// A record that changed the state was left out, so only a checkpoint can restore it.
+    /// Set when a file is due: a record that changed the state was left out, say, or the format is old.
     owes_checkpoint: bool,
 }
 
 impl<S: Storage> Recorder<S> {
     pub(crate) fn new(journal: Journal<S>) -> Self {
-        Self { journal, roll_bytes: ROLL_BYTES, failing: false, shed: 0, owes_checkpoint: false }
+        let owes_checkpoint = journal.is_format_older();
+        Self { journal, roll_bytes: ROLL_BYTES, failing: false, shed: 0, owes_checkpoint }
     }
 
     pub(crate) fn is_failing(&self) -> bool {

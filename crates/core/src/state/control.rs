@@ -12,15 +12,13 @@ use serde::{Deserialize, Serialize};
 use crate::access::{Agent, PassphraseHash};
 use crate::record::Record;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Control {
     pub(crate) config: Option<Source>,
     /// Whether that config came from the file under a passphrase, and awaits `config apply`.
-    #[serde(default)]
     pub(crate) config_unconfirmed: bool,
     pub(crate) kill: Option<Kill>,
     /// How many kills by agents were journaled since the switch was last off.
-    #[serde(default)]
     pub(crate) agent_kills: u32,
     pub(crate) passphrase: Option<PassphraseHash>,
     /// Wrong guesses since the last right one.

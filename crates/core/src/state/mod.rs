@@ -1,40 +1,28 @@
 //! Durable state. Only [`State::apply`] changes it, so restoring is applying the journal again.
 
-mod book;
-mod close;
+mod checkpoint;
 mod control;
-mod day;
-mod fills;
-mod ledger;
-mod legs;
-mod order;
-mod orders;
-mod pace;
-mod promise;
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-pub use book::Book;
-pub(crate) use close::Close;
-pub(crate) use control::Control;
-pub use control::Kill;
-pub(crate) use order::Order;
-pub(crate) use pace::DuplicateKey;
-
-use crate::access::{Agent, Caller, Keyring, PassphraseHash};
-use crate::record::{JournalEntry, Record};
 use pitguard_model::value::Name;
 use pitguard_risk::config::Source;
 
-/// Everything that outlives a restart. Serialised, it is a checkpoint.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) use control::Control;
+pub use control::Kill;
+
+use crate::access::{Agent, Caller, Keyring, PassphraseHash};
+use crate::account;
+pub use crate::account::AccountLedger;
+use crate::record::{JournalEntry, Record};
+
+/// Everything that outlives a restart. It serialises as a checkpoint.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     pub(crate) control: Control,
-    /// One for each broker account ever configured, so that renaming an account resets nothing.
-    pub(crate) books: Vec<Book>,
-    /// Where each account's book is.
+    /// One for each account of each broker ever configured, so that renaming an account resets nothing.
+    pub(crate) ledgers: Vec<AccountLedger>,
+    /// Where the ledger is that each of the agents' names stands for.
     places: BTreeMap<Name, usize>,
 }
 
@@ -42,18 +30,25 @@ impl State {
     /// Takes in one record.
     pub fn apply(&mut self, JournalEntry { ts, record }: &JournalEntry) {
         self.control.apply(*ts, record);
-        if let Record::AccountOpened { account, broker_account, day } = record {
-            let known = self.books.iter().position(|book| book.broker_account == *broker_account);
-            let place = known.unwrap_or(self.books.len());
-            if known.is_none() {
-                self.books.push(Book::new(account.clone(), broker_account.clone(), *day));
-            }
+        if let Record::AccountOpened { account, broker, broker_account, day } = record {
+            let is_it = |ledger: &AccountLedger| {
+                ledger.broker_account == *broker_account
+                    && (ledger.broker == *broker || ledger.broker.is_none())
+            };
+            let place = self.ledgers.iter().position(is_it).unwrap_or_else(|| {
+                self.ledgers.push(AccountLedger::new(
+                    account.clone(),
+                    broker_account.clone(),
+                    *day,
+                ));
+                self.ledgers.len() - 1
+            });
             self.places.retain(|_, other| *other != place);
             self.places.insert(account.clone(), place);
         }
         let place = record.account().and_then(|account| self.place(account));
-        if let Some(book) = place.and_then(|place| self.books.get_mut(place)) {
-            book.apply(*ts, record);
+        if let Some(ledger) = place.and_then(|place| self.ledgers.get_mut(place)) {
+            account::apply(ledger, *ts, record);
         }
     }
 
@@ -61,9 +56,9 @@ impl State {
         self.places.get(account).copied()
     }
 
-    /// The book of `account`.
-    pub fn book(&self, account: &str) -> Option<&Book> {
-        self.books.get(self.place(account)?)
+    /// The ledger of `account`.
+    pub fn ledger(&self, account: &str) -> Option<&AccountLedger> {
+        self.ledgers.get(self.place(account)?)
     }
 
     /// The config in force.

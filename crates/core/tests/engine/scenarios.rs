@@ -23,6 +23,7 @@ scripts!(
     batches,
     brackets,
     bridges,
+    capabilities,
     clock,
     exposure,
     getting_out,

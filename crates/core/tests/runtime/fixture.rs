@@ -84,14 +84,19 @@ fn journals_of_earlier_versions_restore() {
 }
 
 #[test]
-fn the_story_reaches_every_kind_of_record_and_restores() {
-    let rig = story::play();
+fn the_stories_reach_every_kind_of_record_and_restore() {
+    let rigs = [story::play(), story::play_mishaps(), story::play_failed_close()];
     // The parser's complaint about an unknown type is the one list of them that cannot go stale.
     let complaint = serde_json::from_value::<Record>(json!({"type": ""})).unwrap_err().to_string();
     let kinds = complaint.split('`').skip(3).step_by(2);
-    let absent: BTreeSet<_> = kinds.filter(|kind| rig.records(kind).is_empty()).collect();
+    let is_absent = |kind: &&str| rigs.iter().all(|it| it.records(kind).is_empty());
+    let absent: BTreeSet<_> = kinds.filter(is_absent).collect();
     assert_eq!(absent, BTreeSet::from(["records_shed"]));
-    assert_restores(&rig.disk);
+    assert_restores(&rigs[0].disk);
+    for rig in &rigs {
+        let restored = pitguard_core::runtime::restore(&rig.disk).unwrap();
+        assert_eq!(&restored.state, rig.runtime.engine().state());
+    }
 }
 
 #[test]

@@ -111,7 +111,11 @@ impl Rig {
     }
 
     pub(crate) fn connect(&mut self) {
-        let hello = json!({"protocol": 1, "token": "", "bridge": "script/1",
+        self.connect_with(&json!({}));
+    }
+
+    pub(crate) fn connect_with(&mut self, capabilities: &Value) {
+        let hello = json!({"protocol": 1, "token": "", "bridge": "script/1", "capabilities": capabilities,
             "accounts": [{"name": "Sim101", "simulated": true}]});
         let hello = serde_json::from_value(hello).unwrap();
         self.input(|engine, now| engine.link_opened(now, LINK, &hello, Origin::Outside));

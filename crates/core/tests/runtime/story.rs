@@ -1,8 +1,8 @@
-//! Two trading days that leave every kind of record but `records_shed`, which takes megabytes.
+//! Stories that between them leave every kind of record but `records_shed`, which takes megabytes.
 
 use pitguard_core::access::{Agent, PassphraseHash};
 use pitguard_core::engine::OperatorRequest;
-use pitguard_journal::Storage;
+use pitguard_journal::{Memory, Storage};
 use pitguard_model::value::{Digest, Millis};
 use pitguard_risk::config::Config;
 use serde_json::{Value, json};
@@ -155,4 +155,60 @@ fn lose(rig: &mut Rig) {
         settle(rig, &long(2, 4940), 11);
     }
     rig.input(|engine, now| engine.kill(now, "agent default", "going home", true));
+}
+
+/// A few minutes with a broker that has no close of its own, and gets everything wrong.
+pub(crate) fn play_mishaps() -> Rig {
+    let config = format!("{PLAIN}guardrails = {{ require_stop = true }}");
+    let mut rig = Rig::open(Memory::new(), &config, "2027-01-04T15:00:00Z".parse().unwrap());
+    rig.connect_with(&json!({"close": false}));
+    rig.wait(70);
+    rig.reconcile(&json!([]));
+    rig.frame(json!({"type": "quote", "instrument": MES, "bid": 5000, "ask": 5000, "last": 5000}));
+
+    // The bracket's stop comes late, and twice.
+    let mut bracket = market("BUY", 1);
+    bracket["stop_loss"] = json!(4990);
+    rig.call("place_order", &bracket);
+    let entry = rig.last("submit");
+    rig.fill(&entry, 5000);
+    rig.state(&long(1, 5000), 50_000);
+    rig.wait(6);
+    let replacement = rig.last("submit");
+    rig.update(&replacement, "WORKING");
+    let leg = json!({"order_id": "Stop1", "parent_id": entry["order_id"], "instrument": MES,
+        "side": "SELL", "qty": 1, "order_type": "STOP", "stop_price": 4990});
+    rig.update(&leg, "WORKING");
+    let cancel = rig.last("cancel");
+    rig.frame(json!({"type": "error", "request_id": cancel["request_id"], "code": "BROKER_ERROR", "message": "too late"}));
+
+    // Both fill, which leaves a short position.
+    rig.fill(&replacement, 4990);
+    rig.fill(&leg, 4990);
+    let short = json!([{"instrument": MES, "qty": -1, "avg_price": 4990, "mark": 4990}]);
+    rig.state(&short, 49_950);
+    rig.wait(1);
+    rig.reconcile(&short);
+    rig
+}
+
+/// A close fails, and the agent's next one has to wait while the stop is back.
+pub(crate) fn play_failed_close() -> Rig {
+    let mut rig = Rig::new(PLAIN);
+    rig.order("BUY", 1);
+    rig.fill(&rig.last("submit"), 5000);
+    rig.state(&long(1, 5000), 50_000);
+    rig.frame(json!({"type": "quote", "instrument": MES, "bid": 5000, "ask": 5000, "last": 5000}));
+    rig.call("set_exits", &json!({"account": "sim", "instrument": MES, "stop_loss": 4990}));
+    rig.update(&rig.last("submit"), "WORKING");
+    let position = json!({"account": "sim", "instrument": MES});
+    rig.call("close_position", &position);
+    let has_failed = (0..60).any(|_| {
+        rig.wait(1);
+        !rig.records("close_ended").is_empty()
+    });
+    assert!(has_failed);
+    rig.call("close_position", &position);
+    rig.wait(10);
+    rig
 }

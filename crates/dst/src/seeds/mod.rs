@@ -450,7 +450,9 @@ impl<'a> Run<'a> {
         self.steps_until_crash = None;
         self.recover()?;
         for account in &self.world.plan.accounts {
-            self.with_engine(|engine, now| engine.flatten(now, "operator", account.name));
+            self.with_engine(|engine, now| {
+                engine.flatten(now, pitguard_model::order::Actor::Operator, account.name)
+            });
         }
         self.world.commit()?;
         self.recover()?;

@@ -13,7 +13,7 @@ fn lines_chain_across_files_as_an_outside_reader_would_check_them() {
     let read = |name: &str| fs::read_to_string(home.path().join(name)).unwrap();
     let text = read("audit/000000000001.jsonl") + &read("audit/000000000005.jsonl");
     assert!(text.starts_with(
-        r#"{"seq":1,"ts":"2027-01-15T08:00:00.000000Z","type":"checkpoint","format_version":1,"state":[],"prev":"000"#
+        r#"{"seq":1,"ts":"2027-01-15T08:00:00.000000Z","type":"checkpoint","format_version":2,"state":[],"prev":"000"#
     ));
 
     let mut prev = "0".repeat(64);
@@ -60,11 +60,11 @@ fn a_newer_format_is_not_mistaken_for_damage() {
     let mut journal = two_files(Memory::new());
     let mut disk = journal.storage().clone();
     let length = disk.size(FileId(5)).unwrap() as usize;
-    journal.append(at(7), &Future { format_version: 2 }).unwrap();
+    journal.append(at(7), &Future { format_version: 3 }).unwrap();
     journal.sync().unwrap();
     disk.create(FileId(9), &disk.durable(FileId(5), length)).unwrap();
     let error = Journal::open(disk, at(8), apply).unwrap_err();
-    assert!(matches!(error, Error::NewerFormat { found: 2, .. }), "{error}");
+    assert!(matches!(error, Error::NewerFormat { found: 3, .. }), "{error}");
 }
 
 #[test]

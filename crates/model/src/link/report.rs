@@ -71,6 +71,18 @@ pub struct Malformed {
 }
 
 impl BridgeFrame {
+    /// The broker's name for the account that it is about, if it names one.
+    pub fn account(&self) -> Option<&Name> {
+        match self {
+            Self::Snapshot(Snapshot { account, .. })
+            | Self::AccountState(AccountState { account, .. })
+            | Self::OrderUpdate { account, .. }
+            | Self::Execution { account, .. }
+            | Self::Activity { account, .. } => Some(account),
+            _ => None,
+        }
+    }
+
     /// Reads one frame and checks that its sizes make sense.
     pub fn parse(text: &str) -> Result<Self, Malformed> {
         #[derive(Deserialize)]

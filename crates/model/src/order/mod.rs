@@ -1,8 +1,18 @@
-//! An order: as it is asked for, and what it is for.
+//! An order, from the request for it to its end.
+
+mod fills;
+mod placed;
+mod role;
+mod state;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Bracket, Spec, Terms, Tif};
+pub use fills::{Booked, Fills};
+pub use placed::{Leg, Order, Unconfirmed};
+pub use role::{Actor, Role};
+pub use state::{ApprovalRequest, OrderEvent, OrderState, Outstanding, Wait};
+
+use crate::value::{Bracket, OrderId, Price, Qty, Spec, Terms, Tif};
 
 /// An order that is well formed, and not yet judged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,41 +30,15 @@ pub struct Proposal {
     pub spec: Spec,
 }
 
-/// What an order is for. It is fixed at birth.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    /// A placed order that may add risk.
-    Entry,
-    /// A placed order that fits inside the position that it opposes.
-    Exit,
-    /// The market order of `reduce_position`, or of a batch's sell.
-    Reduction,
-    /// A stop or a target, from a bracket or from `set_exits`.
-    Protective,
-    /// A stop that the daemon placed because a promised one was missing.
-    Replacement,
-    /// The broker's market order for a close.
-    Closing,
-    /// An order that someone placed at the broker.
-    Manual,
-}
-
-crate::display_as_serialized!(Role);
-
-impl Role {
-    /// Whether it came through `place_order`, and so counts toward rates and cooldowns.
-    pub fn is_placed(self) -> bool {
-        matches!(self, Self::Entry | Self::Exit)
-    }
-
-    /// Whether it guards a position, and so may not be cancelled by an agent.
-    pub fn protects(self) -> bool {
-        matches!(self, Self::Protective | Self::Replacement)
-    }
-
-    /// Whether it is one of our own exits, which the daemon keeps within the position.
-    pub fn is_our_exit(self) -> bool {
-        self.protects() || matches!(self, Self::Exit | Self::Reduction)
-    }
+/// The stop and the target that a part of a position should have, whether or not they are working.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WantedExit {
+    /// How much of the position it covers.
+    pub qty: Qty,
+    /// Its required stop.
+    pub stop: Option<Price>,
+    /// Its target.
+    pub target: Option<Price>,
+    /// The bracket entry, or the agent's own stop order, that asked for it.
+    pub order_id: Option<OrderId>,
 }

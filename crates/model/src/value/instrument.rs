@@ -146,6 +146,12 @@ pub struct Instrument {
 }
 
 impl Instrument {
+    /// A price that a broker gave for it, unless that is no price. Brokers say zero when they have
+    /// none, and only a future can trade below zero.
+    pub fn real_price(self, price: Option<Price>) -> Option<Price> {
+        price.filter(|price| price.is_positive() || (!price.is_zero() && !self.is_stock()))
+    }
+
     /// A stand-in that no name reads as, and so nobody holds.
     pub const NONE: Self =
         Self { root: Root { name: [0; 2], class_separator: None }, expiry: None };

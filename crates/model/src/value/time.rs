@@ -36,6 +36,11 @@ impl Millis {
         Self(u64::try_from(later.duration_since(earlier).as_millis()).unwrap_or(0))
     }
 
+    /// How far two moments are from each other, whichever is first, since a clock may go back.
+    pub fn apart(one: Timestamp, other: Timestamp) -> Self {
+        Self::between(one.min(other), one.max(other))
+    }
+
     /// The moment this long after `start`.
     pub fn after(self, start: Timestamp) -> Timestamp {
         start.checked_add(Duration::from(self)).unwrap_or(Timestamp::MAX)

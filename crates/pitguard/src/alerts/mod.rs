@@ -30,8 +30,11 @@ use shape::Shape;
 enum Event {
     Kill,
     CloseFailed,
+    Unprotected,
+    Overfilled,
     Halt,
     PositionMismatch,
+    Unreconciled,
     LinkLost,
     OrderHeld,
     WrongPassphrase,
@@ -50,7 +53,9 @@ enum Urgency {
 impl Event {
     fn urgency(self) -> Urgency {
         match self {
-            Self::Kill | Self::CloseFailed | Self::Halt => Urgency::Critical,
+            Self::Kill | Self::CloseFailed | Self::Unprotected | Self::Overfilled | Self::Halt => {
+                Urgency::Critical
+            }
             Self::OrderHeld => Urgency::Approval,
             _ => Urgency::Warning,
         }
@@ -64,6 +69,9 @@ impl Event {
             {
                 Self::CloseFailed
             }
+            Record::Unprotected { .. } => Self::Unprotected,
+            Record::Overfilled { .. } => Self::Overfilled,
+            Record::StillUnreconciled { .. } => Self::Unreconciled,
             Record::Halted { .. } => Self::Halt,
             Record::PositionMismatch(_) => Self::PositionMismatch,
             Record::LinkDown { position_open: true, .. } => Self::LinkLost,

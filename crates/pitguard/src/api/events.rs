@@ -24,11 +24,14 @@ pub(super) async fn stream(session: Session) -> Result<impl IntoResponse, Proble
 
 fn event(agent: &Agent, entry: &JournalEntry) -> Option<Result<Event, axum::Error>> {
     let visible = match &entry.record {
-        Record::Decision(decision) if decision.account.is_none() => decision.agent == agent.name,
+        Record::Decision(decision) if decision.account.is_none() => {
+            decision.agent.name() == agent.name
+        }
         Record::Decision(_)
         | Record::ActionDropped { .. }
         | Record::OrderUpdate { .. }
         | Record::OrderStatus { .. }
+        | Record::CommandFailed { .. }
         | Record::Reconcile { .. }
         | Record::CloseEnded { .. }
         | Record::Execution(_) => entry.record.account().is_some_and(|it| agent.may_see(it)),

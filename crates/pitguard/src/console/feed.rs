@@ -34,8 +34,9 @@ impl Item {
 }
 
 pub(super) fn row(Item { entry, headline, config }: &Item) -> Markup {
-    let who = [entry.record.account(), entry.decision().map(|decision| &decision.agent)];
-    let who: Vec<_> = who.into_iter().flatten().map(|name| name.as_str()).collect();
+    let account = entry.record.account().map(|name| name.as_str());
+    let who: Vec<_> =
+        account.into_iter().chain(entry.decision().map(|it| it.agent.name())).collect();
     let tone = match headline.severity {
         Severity::Accepted => "good",
         Severity::Info => "",

@@ -89,7 +89,7 @@ impl Replica {
                 Record::Execution(_) | Record::Marks { .. } | Record::Reconciled { .. },
                 Some(account),
             ) => {
-                let pnl = self.state.book(account).and_then(|book| book.recorded_day_pnl());
+                let pnl = self.state.ledger(account).and_then(|it| it.recorded_day_pnl());
                 self.pnl.entry(account.clone()).or_default().push(*ts, pnl);
             }
             (Record::Decision(decision), Some(account)) => {

@@ -6,6 +6,7 @@ use pitguard_core::engine::Reply;
 use pitguard_core::outcome::Outcome;
 use pitguard_core::runtime::{Answer, Committed};
 use pitguard_core::view::Overview;
+use pitguard_model::order::Actor;
 use pitguard_model::value::{Millis, Name};
 use pitguard_risk::config::Webhook;
 use tokio::sync::{broadcast, watch};
@@ -46,11 +47,7 @@ impl Queue {
         .await
     }
 
-    pub(super) async fn flatten(
-        &self,
-        by: &'static str,
-        account: Name,
-    ) -> Result<Outcome, Stopped> {
+    pub(super) async fn flatten(&self, by: Actor, account: Name) -> Result<Outcome, Stopped> {
         let answer = self.follow(move |owner, now| {
             Reply::Receipt(owner.engine().flatten(now, by, &account), OPERATOR_WAIT)
         });
@@ -85,7 +82,7 @@ impl ConsoleHandle {
 
     /// Flattens an account, and waits some seconds for it to be flat.
     pub async fn flatten(&self, account: Name) -> Result<Outcome, Stopped> {
-        self.queue.flatten("console", account).await
+        self.queue.flatten(Actor::Console, account).await
     }
 
     /// Where the journal is.

@@ -75,10 +75,11 @@ pub(crate) fn stops(position: &Position) -> String {
 
 /// Whether an account can trade, or what it waits for.
 pub(crate) fn link(account: &AccountSummary) -> String {
-    use pitguard_risk::facts::LinkState::{BrokerLost, NoBridge, Up};
+    use pitguard_risk::facts::LinkState::{BrokerLost, NoBridge, StreamDown, Up};
     match (account.link, &account.not_ready) {
         (NoBridge, _) => "DOWN: no bridge is connected".to_owned(),
         (BrokerLost, _) => "DOWN: the bridge has lost its broker".to_owned(),
+        (StreamDown, _) => "DOWN for entries: the bridge has lost its stream of events".to_owned(),
         (Up, Some(why)) => format!("up, but not ready: {why}"),
         (Up, None) => format!("up{}", part(" (", account.bridge.as_ref(), ")")),
     }

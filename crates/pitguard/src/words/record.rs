@@ -76,6 +76,26 @@ pub(crate) fn headline(record: &Record) -> Option<Headline> {
             let text = format!("the broker holds {broker_qty} {instrument}, not {book_qty}");
             say(Warning, &"MISMATCH", text + "; the ledger now says so too")
         }
+        Record::CommandFailed { order_id, refusal, .. } => say(
+            Warning,
+            &refusal.reason_code,
+            format!("a change or cancel failed: {refusal} [{order_id}]"),
+        ),
+        Record::Unprotected { instrument, qty, seconds, .. } => say(
+            Error,
+            &"UNPROTECTED",
+            format!("{qty} {instrument} has had no stop for {seconds} s"),
+        ),
+        Record::Overfilled { instrument, qty, .. } => say(
+            Error,
+            &"OVERFILLED",
+            format!("exits opened a position of {qty} {instrument}; closing it"),
+        ),
+        Record::StillUnreconciled { why, .. } => say(
+            Warning,
+            &"UNRECONCILED",
+            format!("entries wait until the ledger agrees with the broker: {why}"),
+        ),
         Record::Halted { halt, detail, flatten, .. } => {
             let next = if *flatten { "flattening" } else { "positions stay open" };
             say(Warning, &"HALT", format!("halted by {halt}, {next}: {detail}"))

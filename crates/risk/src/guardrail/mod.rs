@@ -6,6 +6,7 @@ mod halt;
 mod pace;
 mod price;
 mod readiness;
+mod recheck;
 mod risk;
 mod schedule;
 mod size;
@@ -18,7 +19,8 @@ use case::Notes;
 pub use case::{Case, Gauge, Unit};
 pub use halt::reached as halt_reached;
 pub use pace::repeat_within;
-pub use readiness::link_refusal;
+pub use readiness::commands_go_through;
+pub use recheck::{Recheck, loosening, takes_entries};
 
 use crate::config::{AccountConfig, Fact, Guardrails, MaxOrders};
 use crate::facts::Facts;
@@ -219,55 +221,19 @@ impl Chain {
     }
 }
 
+/// Whether a limit counts on what an entry loses at its stop.
+pub fn limits_risk(limits: &Guardrails) -> bool {
+    limits.require_stop || limits.max_risk_per_trade.is_some()
+}
+
 /// Whether the chain will ask for the market's price to judge `order`.
 pub fn needs_quote(account: &AccountConfig, order: &Proposal) -> bool {
     let (limits, terms) = (&account.guardrails, &order.terms);
     let mut comparisons = account.rules.iter().flat_map(|rule| &rule.block_when);
-    (order.bracket.is_some() && terms.limit_price.is_none())
+    (order.bracket.is_some() && (terms.limit_price.is_none() || limits_risk(limits)))
         || (limits.price_collar_pct.is_some() && !terms.is_market())
         || limits.max_order_value.or(limits.max_position_value).is_some()
         || comparisons.any(|comparison| comparison.fact == Fact::OrderValue)
-}
-
-/// Judges moving a position's stop further away. `position` stands for it: a limit order at its
-/// average price, with the new stop as its bracket. `facts` already count the new stop.
-pub fn loosening(facts: &Facts, account: &AccountConfig, position: &Proposal) -> Verdict {
-    let case = &Case::new(facts, account, position);
-    all_pass(case, UNHALTED).and_then(|()| all_pass(case, &[risk::loosened_stop])).map_err(
-        |mut refusal| {
-            refusal.detail = format!("this would loosen the stop, and {}", refusal.detail);
-            refusal
-        },
-    )
-}
-
-/// Whether the account takes entries at this moment, whatever they are.
-pub fn still_open(case: &Case) -> Verdict {
-    all_pass(case, UNHALTED)?;
-    all_pass(case, &[schedule::trading_window, schedule::blackouts])
-}
-
-/// Whether the worst case on the order's side is within the caps on positions. A cap that lacks
-/// its price has nothing to say.
-pub fn within_caps(case: &Case) -> Verdict {
-    match all_pass(case, &[size::max_position, size::max_total_position, price::max_position_value])
-    {
-        Err(refusal) if refusal.reason_code == ReasonCode::StaleQuote => Ok(()),
-        verdict => verdict,
-    }
-}
-
-/// What stops an account from taking on any more risk.
-const UNHALTED: &[Checker] = &[
-    readiness::kill_switch,
-    readiness::stale_account_state,
-    halt::daily_loss_halt,
-    halt::profit_lock,
-    halt::max_drawdown,
-];
-
-fn all_pass(case: &Case, checks: &[Checker]) -> Verdict {
-    checks.iter().try_for_each(|check| check(case, &mut Notes::unread()))
 }
 
 fn point_to_the_way_out(case: &Case, mut refusal: Refusal) -> Refusal {

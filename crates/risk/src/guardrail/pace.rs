@@ -8,23 +8,23 @@ use crate::config::Guardrails;
 use crate::facts::{PriorOrder, Window};
 
 pub(super) fn duplicate_protection(case: &Case, notes: &mut Notes) -> Verdict {
-    let (twin, window) = (case.facts.pace.twin.as_ref(), case.limits().duplicate_window);
+    let (prior, window) = (case.facts.pace.prior_order.as_ref(), case.limits().duplicate_window);
     if let Some(window) = window {
-        let left = twin.map_or(Millis(0), |twin| window - twin.age_ms);
+        let left = prior.map_or(Millis(0), |prior| window - prior.age_ms);
         notes.gauge("wait before the same order", Unit::Seconds, Some(left), window);
     }
-    match twin {
+    match prior {
         Some(PriorOrder { order_id, unresolved: true, .. }) => Err(ReasonCode::DuplicateOrder.because(format!(
             "the same order, {order_id}, is unresolved: it timed out and may have filled; do not \
              send it again, follow it with get_orders"
         ))),
-        twin => repeat_within(twin, window),
+        prior => repeat_within(prior, window),
     }
 }
 
-/// Refuses if `twin` passed less than `window` ago.
-pub fn repeat_within(twin: Option<&PriorOrder>, window: Option<Millis>) -> Verdict {
-    match twin.zip(window) {
+/// Refuses if `prior` passed less than `window` ago.
+pub fn repeat_within(prior: Option<&PriorOrder>, window: Option<Millis>) -> Verdict {
+    match prior.zip(window) {
         Some((PriorOrder { order_id, age_ms: age, .. }, window)) if *age < window => {
             let detail = format!(
                 "the same order, {order_id}, passed {age} ago, and repeats are refused for \

@@ -19,19 +19,25 @@ pub(super) fn kill_switch(case: &Case, _: &mut Notes) -> Verdict {
 }
 
 pub(super) fn link_down(case: &Case, _: &mut Notes) -> Verdict {
-    link_refusal(case.facts.link).map_or(Ok(()), Err)
+    match case.facts.link {
+        LinkState::StreamDown => Err(link_is_down("the broker's reports are not streaming")),
+        link => commands_go_through(link),
+    }
 }
 
-/// The refusal of any command while the link is in this state.
-pub fn link_refusal(link: LinkState) -> Option<Refusal> {
-    let why = match link {
-        LinkState::Up => return None,
-        LinkState::NoBridge => "no bridge serves this account",
-        LinkState::BrokerLost => "the bridge has lost its broker",
-    };
+/// Refuses any command, getting out included, unless the link can carry it.
+pub fn commands_go_through(link: LinkState) -> Verdict {
+    match link {
+        LinkState::Up | LinkState::StreamDown => Ok(()),
+        LinkState::NoBridge => Err(link_is_down("no bridge serves this account")),
+        LinkState::BrokerLost => Err(link_is_down("the bridge has lost its broker")),
+    }
+}
+
+fn link_is_down(why: &str) -> Refusal {
     let detail =
         format!("{why}; nothing was sent or queued; retry once get_accounts shows it ready");
-    Some(ReasonCode::LinkDown.because(detail).retry_after(SHORTLY))
+    ReasonCode::LinkDown.because(detail).retry_after(SHORTLY)
 }
 
 pub(super) fn stale_account_state(case: &Case, notes: &mut Notes) -> Verdict {

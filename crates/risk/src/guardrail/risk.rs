@@ -78,19 +78,20 @@ fn within_budget(case: &Case, notes: &mut Notes, more: Money) -> Verdict {
              limit; use a nearer stop or a smaller size, or tighten other stops",
             already + more
         ),
-        None => "a position or a working entry has no stop, which leaves no budget; give it one \
-                 with set_exits, or close it"
+        None => "a position or a working entry has no stop that the broker has confirmed, which \
+                 leaves no budget; give it one with set_exits, or close it"
             .to_owned(),
     };
     Err(ReasonCode::LossBudget.because(detail))
 }
 
-/// The two limits above, for a position whose stop moves away. The facts count the new stop.
+/// The two limits above, for a position whose stop moves away or goes. The facts count the change.
 pub(super) fn loosened_stop(case: &Case, notes: &mut Notes) -> Verdict {
-    if let Some((limit, bracket)) = case.limits().max_risk_per_trade.zip(case.order.bracket) {
+    if let Some(limit) = case.limits().max_risk_per_trade {
         let (spec, from) = (case.order.spec, case.entry_price()?);
-        let at_risk = AtRisk::position(spec, case.side(), case.qty(), from, bracket.stop_loss);
-        risk_within(Some(at_risk.loss(case.account)), limit)?;
+        let at_risk = |stop| AtRisk::position(spec, case.side(), case.qty(), from, stop);
+        let loss = case.order.bracket.map(|it| at_risk(it.stop_loss).loss(case.account));
+        risk_within(loss, limit)?;
     }
     if has_budget(case.limits()) { within_budget(case, notes, Money::ZERO) } else { Ok(()) }
 }

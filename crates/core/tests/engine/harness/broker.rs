@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use pitguard_model::contracts::{AssetClass, Contracts};
 use pitguard_model::link::BrokerStatus::{Cancelled, Filled, PartiallyFilled, Rejected, Working};
 use pitguard_model::link::{
-    AccountState, Amendment, BridgeFrame, BrokerStatus, DaemonFrame, ExecutionReport, OrderReport,
-    PositionReport, Quote, Snapshot, Submit,
+    AccountState, Amendment, Brackets, BridgeFrame, BrokerStatus, Capabilities, Command,
+    DaemonFrame, ExecutionReport, Modifiable, OrderReport, PositionReport, Quote, Snapshot, Submit,
 };
 use pitguard_model::value::{
     Instrument, Money, Name, OrderId, OrderType, Price, Qty, Side, Spec, Terms,
@@ -25,6 +25,8 @@ pub(super) enum Fault {
     Deaf,
     /// The bridge is up, without its broker.
     Lost,
+    /// The bridge has lost its stream: it reports no order and no fill, but in a snapshot.
+    NoStream,
     Rejects,
     NoCancels,
     NoExecutions,
@@ -43,6 +45,7 @@ pub(super) enum Fault {
 pub(super) struct Broker {
     pub(super) name: Name,
     pub(super) now: Timestamp,
+    pub(super) capabilities: Capabilities,
     pub(super) faults: Vec<Fault>,
     pub(super) prices: BTreeMap<Instrument, Price>,
     /// How far the bid and the ask each lie from the last price.
@@ -77,9 +80,10 @@ impl Broker {
     }
 
     pub(super) fn say(&mut self, frame: BridgeFrame) {
+        let is_mute = self.has(Fault::Mute) || self.has(Fault::NoStream);
         let withheld = match frame {
-            BridgeFrame::OrderUpdate { .. } => self.has(Fault::Mute),
-            BridgeFrame::Execution { .. } => self.has(Fault::Mute) || self.has(Fault::NoExecutions),
+            BridgeFrame::OrderUpdate { .. } => is_mute,
+            BridgeFrame::Execution { .. } => is_mute || self.has(Fault::NoExecutions),
             BridgeFrame::AccountState(_) => self.has(Fault::NoState),
             BridgeFrame::Quote(_) => self.has(Fault::NoQuotes),
             BridgeFrame::Snapshot(_) => self.has(Fault::NoSnapshots),
@@ -138,14 +142,32 @@ impl Broker {
         self.say(BridgeFrame::AccountState(AccountState {
             account: self.name.clone(),
             connected: !self.has(Fault::Lost),
-            stream_down: false,
+            stream_down: self.has(Fault::NoStream),
             cash: Some(cash),
             equity: self.equity.or(Some(cash + positions.iter().map(worth).sum())),
             positions,
         }));
     }
 
+    fn can_do(&self, frame: &DaemonFrame) -> bool {
+        let can = self.capabilities;
+        match frame {
+            DaemonFrame::Submit(Command { body, .. }) => {
+                (body.stop_loss.is_none() || can.brackets != Brackets::None)
+                    && (body.oco.is_none() || can.oco)
+            }
+            DaemonFrame::Modify(Command { body, .. }) => match can.modify {
+                Modifiable::All => true,
+                Modifiable::Prices => body.qty.is_none(),
+                Modifiable::None => false,
+            },
+            DaemonFrame::ClosePosition(_) | DaemonFrame::FlattenAccount(_) => can.close,
+            _ => true,
+        }
+    }
+
     pub(super) fn receive(&mut self, frame: DaemonFrame) {
+        assert!(self.can_do(&frame), "the broker cannot do {frame:?}");
         match frame {
             DaemonFrame::Welcome { .. } | DaemonFrame::Heartbeat => return,
             DaemonFrame::Subscribe { instrument, .. } => _ = self.price(instrument),
@@ -278,14 +300,23 @@ impl Broker {
         self.fills.push(execution.clone());
         self.say(BridgeFrame::Execution { account: self.name.clone(), execution });
         self.cancel(|other| oco.is_some() && other.oco == oco && other.order_id != order_id);
-        if let Some(entry) = self.submitted.get(&order_id).filter(|_| !self.has(Fault::NoLegs)) {
-            self.place_legs(entry.clone(), qty);
+        let covered = match self.capabilities.brackets {
+            _ if self.has(Fault::NoLegs) => None,
+            Brackets::FullFill => (filled_qty + qty == terms.qty).then_some(terms.qty),
+            _ => Some(qty),
+        };
+        if let Some((entry, qty)) = self.submitted.get(&order_id).cloned().zip(covered) {
+            self.place_legs(entry, qty);
         }
     }
 
     fn place_legs(&mut self, entry: Submit, qty: Qty) {
         let exit = Terms::market(entry.terms.instrument, entry.terms.side.opposite(), qty);
-        let stop = Terms { order_type: OrderType::Stop, stop_price: entry.stop_loss, ..exit };
+        // A leg that is set at a distance from the fill is out by what the entry slipped.
+        let slip =
+            if self.capabilities.exact_legs { Price::ZERO } else { exit.side.signed(self.spread) };
+        let stop_price = entry.stop_loss.map(|stop| stop + slip);
+        let stop = Terms { order_type: OrderType::Stop, stop_price, ..exit };
         let target = Terms { order_type: OrderType::Limit, limit_price: entry.take_profit, ..exit };
         let oco = Name::from(format!("oco-{}", self.fills.len()));
         for leg in [stop, target].into_iter().filter(|leg| leg.price().is_some()) {

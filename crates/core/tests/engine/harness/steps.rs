@@ -104,7 +104,7 @@ impl Stage {
         let play = self.play.get_or_insert_with(|| {
             let mut world =
                 World::new(config(), new_york(if step.verb == "at" { step.rest } else { START }));
-            if !["broker", "connect"].contains(&step.verb) {
+            if !["broker", "capabilities", "connect"].contains(&step.verb) {
                 world.connect(BRIDGE, true);
             }
             Play { world, labels: BTreeMap::new(), seen: 0 }
@@ -338,6 +338,9 @@ impl Play {
                 let faults = step.words.iter().filter(|word| **word != "normal");
                 return broker.faults =
                     faults.map(|word| serde_json::from_value(json!(word)).unwrap()).collect();
+            }
+            "capabilities" => {
+                return broker.capabilities = serde_json::from_value(step.json()).unwrap();
             }
             "price" => _ = broker.prices.insert(instrument, v(first)),
             "spread" => broker.spread = v(first),

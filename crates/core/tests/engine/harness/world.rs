@@ -104,7 +104,7 @@ impl World {
             token: String::new(),
             bridge: bridge.into(),
             accounts,
-            capabilities: Default::default(),
+            capabilities: self.brokers[0].capabilities,
         };
         self.links_opened += 1;
         let link = *self.link.insert(LinkId(self.links_opened));

@@ -6,9 +6,10 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use pitguard_core::record::{Decision, JournalEntry, Record};
-use pitguard_core::replay::PROBE_AGENT;
+use pitguard_core::record::{Decision, JournalEntry, Record, Verb};
+use pitguard_core::request::Operation;
 use pitguard_journal::{Line, Storage};
+use pitguard_model::order::Actor;
 use pitguard_model::value::OrderId;
 use pitguard_risk::config::Config;
 use pitguard_risk::facts::Facts;
@@ -68,7 +69,8 @@ pub(crate) fn checks<'a>(
 ) -> Result<Vec<Check>> {
     match (&it.facts, &it.order, &it.account) {
         (Some(facts), Some(order), Some(name))
-            if it.operation != "set_exits" && it.agent != PROBE_AGENT =>
+            if it.operation != Verb::Operation(Operation::SetExits)
+                && it.agent != Actor::LinkTest =>
         {
             let account = config()?.account(name).context("its config lacks the account")?;
             Ok(Chain::standard().explain(facts, account, order))

@@ -6,7 +6,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use anyhow::{Result, bail};
 use memchr::memmem::Finder;
 use pitguard_core::outcome::{Status, Subject};
-use pitguard_core::record::Record;
+use pitguard_core::record::{Record, Supervision};
 use pitguard_journal::{CHECKPOINT, Follower, Line, Storage, search};
 use pitguard_model::link::BrokerStatus;
 use pitguard_model::value::OrderId;
@@ -141,8 +141,11 @@ impl Story {
                 (order_id, None, Some(!status.is_live()))
             }
             Record::Replayed { order_id, .. }
-            | Record::Supervision { order_id, .. }
+            | Record::Supervision(Supervision { order_id, .. })
+            | Record::CommandFailed { order_id, .. }
+            | Record::CloseBegun { order_id, .. }
             | Record::CloseRetried { order_id, .. } => (order_id, None, None),
+            Record::ClosingOrder { close_id, order_id, .. } => (order_id, Some(close_id), None),
             Record::Execution(fill) => {
                 return fill.order_id.as_ref().is_some_and(|id| self.has(id));
             }

@@ -3,10 +3,10 @@
 mod limits;
 
 use pitguard_core::access::Agent;
-use pitguard_core::record::DAEMON;
 use pitguard_core::state::Kill;
 use pitguard_core::view::{AccountOverview, Overview};
 use pitguard_journal::Directory;
+use pitguard_model::order::Actor;
 use pitguard_model::value::Digest;
 use pitguard_risk::config::Config;
 use serde::Serialize;
@@ -195,7 +195,7 @@ fn daemon(home: &Home, found: &mut Findings) -> Option<Overview> {
 
 fn kill_switch(home: &Home, overview: Option<&Overview>, found: &mut Findings) {
     let recorded = overview.and_then(|overview| overview.kill.as_ref());
-    let remedy = match recorded.is_some_and(|kill| kill.by == DAEMON) {
+    let remedy = match recorded.is_some_and(|kill| kill.by == Actor::Daemon.name()) {
         true => "the daemon's log says more; put that right, then run `pitguard unkill`",
         false => "no entry passes until you run `pitguard unkill`",
     };

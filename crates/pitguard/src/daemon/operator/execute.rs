@@ -3,6 +3,7 @@
 use pitguard_brokers::simulator::{SimError, Simulator};
 use pitguard_core::access::{Agent, Attempt, PassphraseHash};
 use pitguard_core::engine::{Operated, OperatorError, OperatorRequest, Reply};
+use pitguard_model::order::Actor;
 use pitguard_model::value::{Digest, Now};
 use pitguard_risk::config::Config;
 use serde::Serialize;
@@ -20,7 +21,6 @@ use crate::daemon::watch::OPERATOR_WAIT;
 use crate::home::{new_token, random};
 
 /// What the journal calls the command line.
-const BY: &str = "operator";
 const SIMULATOR_NOT_STORED: &str = "simulator.json cannot be written, so the simulator's state is NOT \
     stored, and a restart loses its latest changes; make room on the disk";
 
@@ -96,10 +96,10 @@ impl Operator {
     async fn execute_unguarded(&self, command: Command) -> Response {
         match command {
             Command::Kill { reason, flatten } => {
-                self.queue.kill(BY.to_owned(), reason, flatten).await?;
+                self.queue.kill(Actor::Operator.to_string(), reason, flatten).await?;
                 self.confirm_stored().await
             }
-            Command::Flatten(account) => json(&self.queue.flatten(BY, account).await?),
+            Command::Flatten(account) => json(&self.queue.flatten(Actor::Operator, account).await?),
             Command::ConsoleLink => json(&(self.console_link)().map_err(Declined::from_error)?),
             Command::LinkTest { account, instrument } => {
                 let busy = |_| Declined::Refused("another link test is running".to_owned());

@@ -1,0 +1,169 @@
+//! Booking a fill: to the positions, its order, the cooldowns and the wanted exits.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use pitguard_model::link::Amendment;
+use pitguard_model::order::{Order, Role, WantedExit};
+use pitguard_model::value::{Instrument, Money, Name, OrderId, Price, Qty, Side, Terms};
+
+use super::ledger::{AccountLedger, Seen};
+use super::wanted::{Due, WantedExits};
+use crate::record::{Execution, Mismatch};
+
+pub(super) fn take_execution(ledger: &mut AccountLedger, now: Timestamp, fill: &Execution) {
+    let seen = Seen { fill: fill.clone(), kept_from: now.max(fill.time) };
+    let old = Arc::make_mut(&mut ledger.executions).insert(fill.execution_id.clone(), seen.into());
+    let stands = |fill: &&Execution| fill.operation != Amendment::Remove;
+    match (old.as_ref().map(|old| &old.fill).filter(stands), Some(fill).filter(stands)) {
+        (Some(old), new) => correct(ledger, now, old, new),
+        (None, Some(new)) => book(ledger, now, new),
+        (None, None) => {}
+    }
+}
+
+fn book(ledger: &mut AccountLedger, now: Timestamp, fill: &Execution) {
+    let order = fill.order_id.as_ref().and_then(|id| ledger.orders.get(id));
+    let made_at = order.map_or(fill.time, |order| order.not_before_placed(fill.time));
+    let is_late = ledger.last_adoption.is_some_and(|adopted_at| made_at <= adopted_at);
+    let traded = ledger.positions.book(now, fill, is_late.then_some(made_at));
+
+    let time = fill.time.min(now);
+    if traded.reduced {
+        let last = ledger.pace.last_exit.entry(fill.instrument.root).or_insert(time);
+        *last = time.max(*last);
+    }
+    if traded.gain < Money::ZERO {
+        ledger.pace.last_loss = ledger.pace.last_loss.max(Some(time));
+    }
+    let mut order_gain = traded.gain;
+    if let Some(id) = &fill.order_id {
+        order_gain = ledger.orders.book(now, id, (fill.qty, fill.price), traded.gain);
+        want_bracket(ledger, now, id, fill.qty);
+        note_overfill(ledger, id);
+    }
+    // An order is one loss, however many parts it fills in.
+    let (was_loss, is_loss) = (order_gain - traded.gain < Money::ZERO, order_gain < Money::ZERO);
+    if !fill.earlier_day && is_loss != was_loss {
+        ledger.day.losses = ledger.day.losses.saturating_add_signed(if is_loss { 1 } else { -1 });
+    }
+    follow_position(ledger, fill.instrument, Some(fill.price));
+}
+
+fn correct(ledger: &mut AccountLedger, now: Timestamp, old: &Execution, new: Option<&Execution>) {
+    // A corrected entry can make a loss of any exit that followed it.
+    let instrument = new.unwrap_or(old).instrument;
+    let counted = losing_orders(ledger, instrument);
+    ledger.positions.correct(now, old, new);
+    for (order, time) in losing_orders(ledger, instrument) {
+        if !counted.contains_key(&order) {
+            ledger.pace.last_loss = ledger.pace.last_loss.max(Some(time.min(now)));
+            ledger.day.losses = ledger.day.losses.saturating_add(1);
+        }
+    }
+    if let Some(id) = &old.order_id {
+        let kept = new.filter(|new| new.order_id == old.order_id).map_or(Qty::ZERO, |it| it.qty);
+        ledger.orders.change(id, now, |order| order.fills.take_back(old.qty - kept));
+    }
+    for (fill, qty) in [(old, -old.qty)].into_iter().chain(new.map(|new| (new, new.qty))) {
+        if let Some(id) = &fill.order_id {
+            ledger.orders.book(now, id, (qty, fill.price), Money::ZERO);
+        }
+        follow_position(ledger, fill.instrument, None);
+    }
+}
+
+/// Today's orders in `instrument` that realised a loss, with the time of the last fill of each.
+/// A fill that names no order stands for itself.
+fn losing_orders(ledger: &AccountLedger, instrument: Instrument) -> BTreeMap<Name, Timestamp> {
+    let mut orders = BTreeMap::<Name, (Money, Timestamp)>::new();
+    for (execution_id, gain) in ledger.positions.gains(instrument) {
+        let Some(Seen { fill, .. }) = ledger.executions.get(&execution_id).map(AsRef::as_ref)
+        else {
+            continue;
+        };
+        let order = fill.order_id.as_ref().map_or(execution_id, |id| id.to_string().into());
+        let (sum, last) = orders.entry(order).or_insert((Money::ZERO, fill.time));
+        (*sum, *last) = (*sum + gain, fill.time.max(*last));
+    }
+    let losing = orders.into_iter().filter(|(_, (gain, _))| *gain < Money::ZERO);
+    losing.map(|(order, (_, last))| (order, last)).collect()
+}
+
+pub(super) fn adopt(ledger: &mut AccountLedger, now: Timestamp, found: &Mismatch) {
+    ledger.positions.adopt(now, found);
+    ledger.last_adoption = Some(now);
+    follow_position(ledger, found.instrument, None);
+}
+
+/// Stops waiting for the executions of what the order with this id is reported to have filled, or
+/// has exits for.
+pub(super) fn settle(ledger: &mut AccountLedger, now: Timestamp, id: &OrderId) {
+    let settled = ledger.orders.change(id, now, |order| {
+        let unbooked = order.fills.unbooked();
+        order.fills.settled = order.fills.reported;
+        order.fills.take_back(order.legs_ahead());
+        (order.terms.instrument, unbooked)
+    });
+    if let Some((instrument, qty)) = settled.filter(|(_, qty)| qty.is_positive()) {
+        want_bracket(ledger, now, id, qty);
+        note_overfill(ledger, id);
+        follow_position(ledger, instrument, None);
+    }
+}
+
+/// Wants the exits of its bracket for `qty` more of the entry with this id, if it has one.
+fn want_bracket(ledger: &mut AccountLedger, now: Timestamp, entry_id: &OrderId, qty: Qty) {
+    let Some(entry) = ledger.orders.get(entry_id) else { return };
+    let (Terms { instrument, side, .. }, Some(bracket)) = (entry.terms, entry.bracket) else {
+        return;
+    };
+    // A late word of an old entry must not undo the exits that the opposite position wants.
+    if Side::of(ledger.positions.qty(instrument)) == Some(side)
+        && let Some(wanted) = wanted_exits(ledger, instrument)
+    {
+        let (stop, target) = (Some(bracket.stop_loss), bracket.take_profit);
+        wanted.exits.push(WantedExit { qty, stop, target, order_id: Some(entry_id.clone()) });
+        wanted.due = Due::AfterGrace;
+    }
+    ledger.legs_due.retain(|earlier, _| ledger.orders.get(earlier).is_some_and(Order::lacks_legs));
+    ledger.legs_due.insert(entry_id.clone(), now);
+}
+
+/// The wanted exits of the position in `instrument`, if there is a position.
+pub(super) fn wanted_exits(
+    ledger: &mut AccountLedger,
+    instrument: Instrument,
+) -> Option<&mut WantedExits> {
+    let side = Side::of(ledger.positions.qty(instrument))?;
+    let wanted = ledger.wanted.entry(instrument).or_insert(WantedExits::new(side));
+    if wanted.side != side {
+        *wanted = WantedExits::new(side);
+    }
+    Some(wanted)
+}
+
+/// Notes if the order with this id is an exit of ours whose fill has left a position on its own side.
+pub(super) fn note_overfill(ledger: &mut AccountLedger, id: &OrderId) {
+    let Some(order) = ledger.orders.get(id) else { return };
+    let Terms { instrument, side, .. } = order.terms;
+    let is_exit = order.role.is_our_exit() || order.role == Role::Closing;
+    if is_exit && Side::of(ledger.positions.qty(instrument)) == Some(side) {
+        ledger.overfilled.insert(instrument, side);
+    }
+}
+
+/// Fits what depends on a position to its new size, after a trade at `price` or a correction.
+fn follow_position(ledger: &mut AccountLedger, instrument: Instrument, price: Option<Price>) {
+    let position = ledger.positions.qty(instrument);
+    if ledger.overfilled.get(&instrument).copied() != Side::of(position) {
+        ledger.overfilled.remove(&instrument);
+    }
+    if let Some(wanted) = ledger.wanted.get_mut(&instrument) {
+        wanted.fit(position, price);
+        if wanted.exits.is_empty() {
+            ledger.wanted.remove(&instrument);
+        }
+    }
+}

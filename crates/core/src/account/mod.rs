@@ -1,0 +1,19 @@
+//! One account's durable state. Only [`apply`] changes it.
+
+mod booking;
+pub(crate) mod checkpoint;
+mod closes;
+mod day;
+mod ledger;
+mod orders;
+mod pace;
+mod placing;
+mod positions;
+mod update;
+mod wanted;
+
+pub(crate) use closes::Close;
+pub use ledger::AccountLedger;
+pub(crate) use pace::DuplicateKey;
+pub(crate) use update::apply;
+pub(crate) use wanted::{Due, WantedExits, WayOut};

@@ -1,0 +1,152 @@
+//! The exits that a position should have, whether or not they are working.
+
+use jiff::Timestamp;
+use pitguard_model::order::WantedExit;
+use pitguard_model::value::{Millis, OrderId, Price, Qty, Side};
+
+/// One position's required stops and its targets.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct WantedExits {
+    /// The side that opened the position.
+    pub(crate) side: Side,
+    /// They never add up to more than the position. The oldest comes first.
+    pub(crate) exits: Vec<WantedExit>,
+    pub(crate) due: Due,
+    /// Whether the broker has refused a stop that was placed for a missing one.
+    pub(crate) refused: bool,
+    /// The last two times since the position traded that a missing stop was placed again.
+    pub(super) replaced_at: Vec<Timestamp>,
+    /// When a way out last failed after it had taken the stops off.
+    pub(crate) failed_way_out: Option<(Timestamp, WayOut)>,
+}
+
+/// When a missing exit is placed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Due {
+    /// pitguard took it off itself, so no report can be on its way to explain the gap.
+    Now,
+    /// After `protect_within_s`, in which a bracket's legs or an OCO partner's fill may be reported.
+    AfterGrace,
+}
+
+/// A way of taking a position off.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum WayOut {
+    Reduction,
+    Close,
+}
+
+impl WantedExits {
+    pub(crate) fn new(side: Side) -> Self {
+        Self {
+            side,
+            exits: Vec::new(),
+            due: Due::AfterGrace,
+            refused: false,
+            replaced_at: Vec::new(),
+            failed_way_out: None,
+        }
+    }
+
+    /// How much of the position must have a stop.
+    pub(crate) fn required(&self) -> Qty {
+        self.exits.iter().filter(|exit| exit.stop.is_some()).map(|exit| exit.qty).sum()
+    }
+
+    fn qty(&self) -> Qty {
+        self.exits.iter().map(|exit| exit.qty).sum()
+    }
+
+    /// How long ago `way_out` failed, or any if that is a reduction: a failed close holds up both.
+    pub(crate) fn since_failure(&self, now: Timestamp, way_out: WayOut) -> Option<Millis> {
+        let (at, failed) = self.failed_way_out?;
+        (failed == WayOut::Close || way_out == WayOut::Reduction).then(|| Millis::apart(at, now))
+    }
+
+    pub(crate) fn was_replaced_twice_since(&self, since: Timestamp) -> bool {
+        matches!(self.replaced_at[..], [first, _] if first >= since)
+    }
+
+    pub(super) fn note_replacement(&mut self, at: Timestamp) {
+        self.replaced_at.retain(|earlier| *earlier != at);
+        self.replaced_at.drain(..self.replaced_at.len().saturating_sub(1));
+        self.replaced_at.push(at);
+    }
+
+    /// Gives the whole position, of size `held`, this stop or this target or both.
+    pub(crate) fn set_all(&mut self, held: Qty, stop: Option<Price>, target: Option<Price>) {
+        let rest = held - self.qty();
+        if rest.is_positive() {
+            self.exits.push(WantedExit { qty: rest, stop: None, target: None, order_id: None });
+        }
+        for exit in &mut self.exits {
+            (exit.stop, exit.target) = (stop.or(exit.stop), target.or(exit.target));
+        }
+    }
+
+    /// Requires a stop at `price` for up to `qty` of the `held` position that has none required.
+    pub(super) fn require(&mut self, held: Qty, qty: Qty, price: Price, order_id: &OrderId) {
+        let unlisted = qty.min(held - self.qty()).at_least_zero();
+        if unlisted.is_positive() {
+            self.exits.push(WantedExit { qty: unlisted, stop: None, target: None, order_id: None });
+        }
+        let require = |exit: &mut WantedExit| {
+            (exit.stop, exit.order_id) = (Some(price), Some(order_id.clone()));
+        };
+        self.change(qty, |exit| exit.stop.is_none(), require);
+    }
+
+    /// Changes up to `qty` of the exits that `is_meant` picks.
+    pub(super) fn change(
+        &mut self,
+        mut qty: Qty,
+        is_meant: impl Fn(&WantedExit) -> bool,
+        change: impl Fn(&mut WantedExit),
+    ) {
+        let mut unchanged = Vec::new();
+        for exit in self.exits.iter_mut().filter(|exit| is_meant(exit)) {
+            let part = exit.qty.min(qty);
+            if part.is_zero() {
+                break;
+            }
+            if part < exit.qty {
+                unchanged.push(WantedExit { qty: exit.qty - part, ..exit.clone() });
+            }
+            exit.qty = part;
+            change(exit);
+            qty -= part;
+        }
+        self.exits.append(&mut unchanged);
+        self.exits.retain(|exit| exit.stop.or(exit.target).is_some());
+    }
+
+    /// Shrinks to fit `position` after a trade at `price`. Exits that the price has reached are
+    /// taken to be the ones that filled, and of the others the tightest stops are kept.
+    pub(super) fn fit(&mut self, position: Qty, price: Option<Price>) {
+        self.replaced_at.clear();
+        let side = self.side;
+        let mut excess = (self.qty() - side.signed(position)).at_least_zero();
+        if excess.is_zero() {
+            return;
+        }
+        let traded = price.map(|price| side.signed(price));
+        let mut first_to_go: Vec<_> = self.exits.iter_mut().collect();
+        first_to_go.sort_by_key(|exit| {
+            let (stop, target) = (exit.stop, exit.target);
+            let (stop, target) = (stop.map(|it| side.signed(it)), target.map(|it| side.signed(it)));
+            if traded.is_some() && traded <= stop {
+                (0, stop.map(|stop| -stop))
+            } else if target.is_some() && traded >= target {
+                (1, target)
+            } else {
+                (2, stop)
+            }
+        });
+        for exit in first_to_go {
+            let part = excess.min(exit.qty);
+            exit.qty -= part;
+            excess -= part;
+        }
+        self.exits.retain(|exit| exit.qty.is_positive());
+    }
+}

@@ -1,0 +1,317 @@
+//! Every account with its link, and the one way to act on one: on the right day, and followed by a
+//! pass of supervision.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pitguard_model::link::{CLOSE_GOING_AWAY, CLOSE_REPLACED, DaemonFrame, PROTOCOL};
+use pitguard_model::value::{IdSource, Millis, Name, Now, OrderId};
+use pitguard_risk::config::Config;
+use pitguard_risk::guardrail::Chain;
+
+use crate::context::{AccountMut, AccountRef, Directions};
+use crate::execution::Closer;
+use crate::links::{Link, Origin};
+use crate::monitors;
+use crate::outbox::{LinkId, Outbox};
+use crate::reconcile::Reconciler;
+use crate::record::{JournalEntry, Record};
+use crate::state::State;
+use crate::timers::Timers;
+use crate::writer::{Targets, Writer};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Accounts {
+    config: Arc<Config>,
+    chain: Chain,
+    state: State,
+    sessions: BTreeMap<Name, Session>,
+    links: BTreeMap<LinkId, Link>,
+    directions: Directions,
+    ids: IdSource,
+    pub(crate) outbox: Outbox,
+    /// When a timer or a link next needs attention.
+    wake: Millis,
+    /// Whether the accounts were last supervised under the kill switch.
+    supervised_killed: bool,
+}
+
+/// What is known of an account and is not worth keeping across a restart.
+#[derive(Clone, Debug, Default)]
+struct Session {
+    /// Where the account's ledger is in the state.
+    place: usize,
+    link: Option<LinkId>,
+    reconciler: Reconciler,
+    closer: Closer,
+    timers: Timers,
+}
+
+impl Accounts {
+    /// No account is open until a config is put in force.
+    pub(crate) fn new(config: Config, chain: Chain, state: State, seed: u64) -> Self {
+        let (sessions, links, directions, outbox) = Default::default();
+        let (config, ids) = (Arc::new(config), IdSource::new(seed));
+        Self {
+            config,
+            chain,
+            state,
+            sessions,
+            links,
+            directions,
+            ids,
+            outbox,
+            wake: Millis(0),
+            supervised_killed: false,
+        }
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub(crate) fn names(&self) -> Vec<Name> {
+        self.sessions.keys().cloned().collect()
+    }
+
+    pub(crate) fn next_id(&mut self, now: Now) -> OrderId {
+        self.ids.next(now.wall)
+    }
+
+    /// Applies a record and queues it for the journal.
+    pub(crate) fn record(&mut self, now: Now, record: Record) {
+        let entry = JournalEntry { ts: now.wall, record };
+        self.state.apply(&entry);
+        self.outbox.push(entry);
+    }
+
+    /// One account, to read.
+    pub(crate) fn get(&self, now: Now, name: &str) -> Option<AccountRef<'_>> {
+        let session = self.sessions.get(name)?;
+        Some(AccountRef {
+            now,
+            config: &self.config,
+            settings: self.config.accounts.get(name)?,
+            chain: &self.chain,
+            control: &self.state.control,
+            ledger: self.state.ledgers.get(session.place)?,
+            sync: &session.reconciler,
+            timers: &session.timers,
+            link: session.link.and_then(|id| self.links.get(&id)),
+            directions: &self.directions,
+        })
+    }
+
+    pub(crate) fn all(&self, now: Now) -> impl Iterator<Item = AccountRef<'_>> {
+        self.sessions.keys().filter_map(move |name| self.get(now, name))
+    }
+
+    /// Does `work` on one account, and then whatever that makes due anywhere.
+    pub(crate) fn update<T>(
+        &mut self,
+        now: Now,
+        name: &str,
+        work: impl FnOnce(&mut AccountMut, &mut Closer) -> T,
+    ) -> Option<T> {
+        let result = self.update_alone(now, name, work);
+        self.tick(now);
+        result
+    }
+
+    /// Does `work` on one account, on the right day, and then supervises that account.
+    pub(crate) fn update_alone<T>(
+        &mut self,
+        now: Now,
+        name: &str,
+        work: impl FnOnce(&mut AccountMut, &mut Closer) -> T,
+    ) -> Option<T> {
+        let (settings, session) = (self.config.accounts.get(name)?, self.sessions.get_mut(name)?);
+        let link = session.link.and_then(|id| self.links.get_mut(&id));
+        let targets = Targets {
+            control: &mut self.state.control,
+            ledger: self.state.ledgers.get_mut(session.place)?,
+            ids: &mut self.ids,
+            outbox: &mut self.outbox,
+            link: session.link.zip(link.as_ref().map(|link| link.capabilities)),
+        };
+        session.timers.begin_pass(now.mono);
+        let writer = Writer::new(now, &self.config, settings, &mut session.timers, targets);
+        let mut account =
+            AccountMut::new(writer, &mut session.reconciler, link, &self.chain, &self.directions);
+        monitors::keep_time(&mut account);
+        let result = work(&mut account, &mut session.closer);
+        monitors::supervise(&mut account, &mut session.closer);
+
+        if self.config.accounts.len() > 1 {
+            let directions: Vec<_> = account.view().worst_cases().directions().collect();
+            match directions.is_empty() {
+                true => self.directions.remove(name),
+                false => self.directions.insert(settings.name.clone(), directions),
+            };
+        }
+        session.timers.end_pass();
+        self.wake = self.wake.min(session.timers.wake());
+        Some(result)
+    }
+
+    /// When [`tick`](Self::tick) is next due.
+    pub(crate) fn next_wake(&self) -> Millis {
+        self.wake
+    }
+
+    pub(crate) fn wake_all(&mut self) {
+        self.sessions.values_mut().for_each(|session| session.timers.wake_now());
+        self.wake = Millis(0);
+    }
+
+    /// Supervises each account whose time has come, and all of them once the kill switch has moved.
+    pub(crate) fn tick(&mut self, now: Now) {
+        loop {
+            let killed = self.state.kill().is_some();
+            if killed != std::mem::replace(&mut self.supervised_killed, killed) {
+                self.wake_all();
+            }
+            if self.wake > now.mono {
+                return;
+            }
+            let links_due = self.poll_links(now);
+            let due = self.sessions.iter().filter(|(_, session)| session.timers.wake() <= now.mono);
+            for name in due.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+                self.update_alone(now, &name, |_, _| ());
+            }
+            self.wake = self.sessions.values().map(|it| it.timers.wake()).fold(links_due, Ord::min);
+        }
+    }
+
+    /// Takes `config` for the one in force, and gives each of its accounts a ledger and a bridge.
+    pub(crate) fn open_all(&mut self, now: Now, config: Arc<Config>) {
+        self.config = config.clone();
+        let mut before = std::mem::take(&mut self.sessions);
+        for (name, settings) in &config.accounts {
+            let broker = Some(Origin::of(settings).broker());
+            let broker_account = settings.broker_account.clone();
+            let ledger = self.state.ledger(name);
+            if ledger.is_none_or(|it| it.broker != broker || it.broker_account != broker_account) {
+                let (account, day) = (name.clone(), settings.calendar.day(now.wall));
+                self.record(now, Record::AccountOpened { account, broker, broker_account, day });
+            }
+            let Some(place) = self.state.place(name) else { continue };
+            let kept = before.remove(name).filter(|session| session.place == place);
+            self.sessions
+                .insert(name.clone(), kept.unwrap_or(Session { place, ..Session::default() }));
+        }
+        self.directions.clear();
+        self.links.values_mut().for_each(|link| link.serves.clear());
+        for name in config.accounts.keys() {
+            self.find_link(now, name);
+        }
+        self.wake_all();
+    }
+
+    /// The config in force, to be put in force again or kept.
+    pub(crate) fn shared_config(&self) -> Arc<Config> {
+        self.config.clone()
+    }
+}
+
+// The links.
+impl Accounts {
+    pub(crate) fn links(&self) -> impl Iterator<Item = &Link> {
+        self.links.values()
+    }
+
+    pub(crate) fn link_mut(&mut self, id: LinkId) -> Option<&mut Link> {
+        self.links.get_mut(&id)
+    }
+
+    /// Takes on a bridge. It replaces any older one that serves one of the same accounts.
+    pub(crate) fn add_link(&mut self, now: Now, id: LinkId, link: Link) {
+        let offered = self.config.accounts.values().filter(|it| link.offer_for(it).is_some());
+        let names: Vec<_> = offered.map(|account| account.name.clone()).collect();
+        let mut unserved = names.clone();
+        for name in &names {
+            if let Some(older) = self.sessions.get(name).and_then(|session| session.link) {
+                unserved.extend(self.drop_link(
+                    now,
+                    older,
+                    Some(CLOSE_REPLACED),
+                    "a newer bridge took over",
+                ));
+            }
+        }
+        let timing = self.config.link;
+        let (heartbeat_s, down_after_s) = (timing.heartbeat.into(), timing.down_after.into());
+        self.outbox
+            .send(id, DaemonFrame::Welcome { protocol: PROTOCOL, heartbeat_s, down_after_s });
+        self.links.insert(id, link);
+        unserved.iter().for_each(|name| self.find_link(now, name));
+        self.wake = self.wake.min(now.mono + timing.heartbeat);
+    }
+
+    /// Forgets a link, closing it with `code` if it is still open. Gives the accounts that it served.
+    pub(crate) fn drop_link(
+        &mut self,
+        now: Now,
+        id: LinkId,
+        code: Option<u16>,
+        why: &'static str,
+    ) -> Vec<Name> {
+        let Some(link) = self.links.remove(&id) else { return Vec::new() };
+        if let Some(code) = code {
+            self.outbox.close(id, code);
+        }
+        link.serves.values().for_each(|name| self.detach(now, name, why));
+        link.serves.into_values().collect()
+    }
+
+    fn detach(&mut self, now: Now, name: &str, why: &'static str) {
+        if self.sessions.get_mut(name).and_then(|session| session.link.take()).is_some() {
+            self.update_alone(now, name, |account, _| {
+                account.reconcile(|sync, writer| sync.detach(writer, why))
+            });
+        }
+    }
+
+    /// Gives an account the bridge that offers it, keeping the one that it has if that still does.
+    fn find_link(&mut self, now: Now, name: &Name) {
+        let Some(settings) = self.config.accounts.get(name) else { return };
+        let had = self.sessions.get(name).and_then(|session| session.link);
+        let offers = self.links.iter_mut().filter_map(|(id, link)| {
+            let simulated = link.offer_for(settings)?.simulated;
+            Some((*id, simulated, link))
+        });
+        let chosen = offers.max_by_key(|(id, ..)| Some(*id) == had).map(|(id, simulated, link)| {
+            link.serves.insert(settings.broker_account.clone(), name.clone());
+            (id, link.bridge.clone(), simulated)
+        });
+        if had == chosen.as_ref().map(|(id, ..)| *id) {
+            return;
+        }
+        self.detach(now, name, "the config changed");
+        let Some(((id, bridge, simulated), session)) = chosen.zip(self.sessions.get_mut(name))
+        else {
+            return;
+        };
+        session.link = Some(id);
+        self.update_alone(now, name, |account, _| {
+            account.reconcile(|sync, writer| sync.attach(writer, bridge, simulated));
+        });
+    }
+
+    /// Sends heartbeats and drops silent bridges. Says when that is next due.
+    fn poll_links(&mut self, now: Now) -> Millis {
+        let timing = self.config.link;
+        let silent = self.links.iter().filter(|(_, link)| link.is_silent(now.mono, timing));
+        for id in silent.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.drop_link(now, id, Some(CLOSE_GOING_AWAY), "the bridge fell silent");
+        }
+        let links = self.links.iter_mut();
+        let due =
+            links.map(|(id, link)| link.poll_heartbeat(now.mono, *id, timing, &mut self.outbox));
+        due.fold(Millis::NEVER, Ord::min).max(now.mono + Millis(1))
+    }
+}

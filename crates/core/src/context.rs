@@ -1,0 +1,335 @@
+//! One account at one moment: to read, as an [`AccountRef`], or to act on, as an [`AccountMut`].
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pitguard_model::link::{Brackets, Capabilities, Command, DaemonFrame};
+use pitguard_model::order::{Actor, Order};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Instrument, Money, Name, Now, OrderId, Price, Side, Spec};
+use pitguard_risk::config::{AccountConfig, Config, Guardrails, Mode};
+use pitguard_risk::facts::{LinkState, QuoteFacts};
+use pitguard_risk::guardrail::Chain;
+use pitguard_risk::worst_case::{AccountWorstCase, Exposure, Holding, WorstCase, worst_case};
+
+use crate::account::AccountLedger;
+use crate::links::Link;
+use crate::outcome::Status;
+use crate::reconcile::{Reconciler, Step};
+use crate::record::Record;
+use crate::state::Control;
+use crate::timers::{Condition, Timers};
+use crate::writer::Writer;
+
+/// Which ways each account's positions and working entries go, for `no_hedging` in the others.
+pub(crate) type Directions = BTreeMap<Name, Vec<(Instrument, Side)>>;
+
+/// All that can be known of one account.
+#[derive(Clone, Copy)]
+pub(crate) struct AccountRef<'a> {
+    pub(crate) now: Now,
+    pub(crate) config: &'a Config,
+    /// The account's own part of the config.
+    pub(crate) settings: &'a AccountConfig,
+    pub(crate) chain: &'a Chain,
+    pub(crate) control: &'a Control,
+    pub(crate) ledger: &'a AccountLedger,
+    pub(crate) sync: &'a Reconciler,
+    pub(crate) timers: &'a Timers,
+    pub(crate) link: Option<&'a Link>,
+    pub(crate) directions: &'a Directions,
+}
+
+impl<'a> AccountRef<'a> {
+    pub(crate) fn limits(&self) -> &'a Guardrails {
+        &self.settings.guardrails
+    }
+
+    pub(crate) fn capabilities(&self) -> Capabilities {
+        self.link.map(|link| link.capabilities).unwrap_or_default()
+    }
+
+    /// Whether any order command may go to this account, the daemon's own included.
+    pub(crate) fn permission(&self, read_only_token: bool) -> Result<(), Refusal> {
+        let AccountConfig { name, broker_account, mode, .. } = self.settings;
+        let (code, why) = if self.config.daemon.denies(broker_account) {
+            (ReasonCode::AccountDenied, "is on deny_accounts")
+        } else if read_only_token {
+            (ReasonCode::ReadOnly, "is read-only for this token")
+        } else if *mode == Mode::ReadOnly {
+            (ReasonCode::ReadOnly, "is read-only")
+        } else if *mode == Mode::Paper && self.sync.is_simulated() == Some(false) {
+            (
+                ReasonCode::AccountNotSimulated,
+                "is set to paper, but its bridge says that it is real",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(code.because(format!("account {name} {why}; do not retry, tell the operator")))
+    }
+
+    pub(crate) fn armed_if_live(&self) -> Result<(), Refusal> {
+        if self.settings.mode != Mode::Live || self.ledger.armed {
+            return Ok(());
+        }
+        Err(ReasonCode::LiveNotArmed
+            .because("live trading is not armed, and only the operator can arm it; do not retry"))
+    }
+
+    /// Whether an order command can go out now.
+    pub(crate) fn may_command(&self) -> bool {
+        self.sync.link_state().carries_commands() && self.permission(false).is_ok()
+    }
+
+    /// Whether the link is up, and the ledger is reconciled and fresh.
+    pub(crate) fn is_ready(&self) -> bool {
+        let age = self.sync.valuation().age(self.now.mono);
+        self.sync.link_state() == LinkState::Up
+            && self.sync.unreconciled().is_none()
+            && age.is_some_and(|age| age < self.limits().account_state_staleness)
+    }
+
+    /// The tick size and point value of anything that the account may hold, if they are known.
+    pub(crate) fn spec(&self, instrument: Instrument) -> Option<Spec> {
+        self.config.valuation(self.settings, instrument).ok()
+    }
+
+    pub(crate) fn quote(&self, instrument: Instrument) -> Option<QuoteFacts> {
+        self.link?.quote(self.now.mono, instrument)
+    }
+
+    pub(crate) fn fresh_quote(&self, instrument: Instrument) -> Option<QuoteFacts> {
+        self.quote(instrument).filter(|quote| quote.age_ms <= self.limits().quote_staleness)
+    }
+
+    /// Where a market order on `side` would trade, by a fresh quote.
+    pub(crate) fn touch(&self, instrument: Instrument, side: Side) -> Option<Price> {
+        self.fresh_quote(instrument)?.touch(side)
+    }
+
+    /// The latest mark or fill.
+    pub(crate) fn mark(&self, instrument: Instrument) -> Option<Price> {
+        self.sync.valuation().mark(self.ledger, instrument)
+    }
+
+    pub(crate) fn day_pnl(&self) -> Option<Money> {
+        self.sync.valuation().day_pnl(self.ledger)
+    }
+
+    /// The equity that was last read, less whatever the ledger has lost since.
+    pub(crate) fn equity(&self) -> Option<Money> {
+        self.sync.valuation().equity(self.ledger)
+    }
+
+    /// The highest equity followed, unless it was an account of another size that reached it.
+    pub(crate) fn peak(&self) -> Option<Money> {
+        let ((peak, started_with), drawdown) = self.ledger.peak.zip(self.limits().max_drawdown)?;
+        (started_with == drawdown.starting_balance).then_some(peak)
+    }
+
+    /// The instruments in which a bracket's exits may be working although the ledger lacks them.
+    pub(crate) fn awaiting_legs(&self) -> impl Iterator<Item = Instrument> + use<'a> {
+        let brackets = self.capabilities().brackets;
+        let may_have_legs = move |entry: &&Order| match brackets {
+            Brackets::EachFill => true,
+            Brackets::FullFill => entry.fills.qty() >= entry.terms.qty,
+            Brackets::None => false,
+        };
+        let entries = self.ledger.awaiting_legs(self.now.wall, !self.sync.awaits_snapshot());
+        entries.filter(may_have_legs).map(|entry| entry.terms.instrument)
+    }
+
+    pub(crate) fn awaits_legs(&self, instrument: Instrument) -> bool {
+        self.awaiting_legs().any(|awaiting| awaiting == instrument)
+    }
+
+    /// The instruments in which the ledger or the broker has a position, or an order is open.
+    pub(crate) fn instruments(&self) -> BTreeSet<Instrument> {
+        let booked = self.ledger.open_positions().map(|(instrument, _)| instrument);
+        booked
+            .chain(self.sync.reported_instruments())
+            .chain(self.ledger.orders.instruments())
+            .collect()
+    }
+
+    /// All that the worst case of `instrument` depends on.
+    pub(crate) fn holding(&self, instrument: Instrument) -> Holding<'a> {
+        let (ledger, grace) = (self.ledger, self.limits().protect_within);
+        let missing_for = self.timers.elapsed(self.now.mono, &Condition::StopMissing(instrument));
+        Holding {
+            spec: self.spec(instrument),
+            booked: ledger.positions.qty(instrument),
+            reported: self.sync.reported(instrument),
+            mark: self.mark(instrument),
+            orders: ledger.orders.open_in(instrument).collect(),
+            wanted: ledger.wanted.get(&instrument).map_or(&[], |wanted| &wanted.exits),
+            just_filled: match missing_for < grace {
+                true => ledger.just_filled(self.now.wall, instrument, grace),
+                false => Default::default(),
+            },
+            is_closing: ledger.closes.have_begun(instrument),
+        }
+    }
+
+    pub(crate) fn worst_case(&self, instrument: Instrument) -> WorstCase {
+        worst_case(&self.holding(instrument))
+    }
+
+    pub(crate) fn exposure(&self, instrument: Instrument) -> Exposure {
+        self.worst_case(instrument).exposure
+    }
+
+    pub(crate) fn worst_cases(&self) -> AccountWorstCase {
+        AccountWorstCase(
+            self.instruments().into_iter().map(|it| (it, self.worst_case(it))).collect(),
+        )
+    }
+}
+
+/// One account to act on. It can record, send and ask for a snapshot, and can change nothing else.
+pub(crate) struct AccountMut<'a> {
+    writer: Writer<'a>,
+    sync: &'a mut Reconciler,
+    link: Option<&'a mut Link>,
+    chain: &'a Chain,
+    directions: &'a Directions,
+}
+
+impl<'a> AccountMut<'a> {
+    pub(crate) fn new(
+        writer: Writer<'a>,
+        sync: &'a mut Reconciler,
+        link: Option<&'a mut Link>,
+        chain: &'a Chain,
+        directions: &'a Directions,
+    ) -> Self {
+        Self { writer, sync, link, chain, directions }
+    }
+
+    pub(crate) fn view(&self) -> AccountRef<'_> {
+        AccountRef {
+            now: self.writer.now,
+            config: self.writer.config,
+            settings: self.writer.settings,
+            chain: self.chain,
+            control: self.writer.control(),
+            ledger: self.writer.ledger(),
+            sync: self.sync,
+            timers: self.writer.timers,
+            link: self.link.as_deref(),
+            directions: self.directions,
+        }
+    }
+
+    pub(crate) fn now(&self) -> Now {
+        self.writer.now
+    }
+
+    pub(crate) fn config(&self) -> &'a Config {
+        self.writer.config
+    }
+
+    pub(crate) fn settings(&self) -> &'a AccountConfig {
+        self.writer.settings
+    }
+
+    pub(crate) fn ledger(&self) -> &AccountLedger {
+        self.writer.ledger()
+    }
+
+    /// The agents' name for the account.
+    pub(crate) fn name(&self) -> Name {
+        self.writer.name()
+    }
+
+    pub(crate) fn timers(&mut self) -> &mut Timers {
+        self.writer.timers
+    }
+
+    pub(crate) fn next_id(&mut self) -> OrderId {
+        self.writer.next_id()
+    }
+
+    /// Applies a record about this account and queues it for the journal.
+    pub(crate) fn record(&mut self, record: Record) {
+        self.writer.record(record);
+    }
+
+    /// Records the daemon's own change to an order that the broker has no part in.
+    pub(crate) fn set_status(
+        &mut self,
+        order_id: OrderId,
+        status: Status,
+        refusal: Option<Refusal>,
+    ) {
+        self.record(Record::OrderStatus { account: self.name(), order_id, status, refusal });
+    }
+
+    /// The ids of the open orders that `is_meant` picks.
+    pub(crate) fn open_orders(&self, is_meant: impl Fn(&Order) -> bool) -> Vec<OrderId> {
+        self.ledger().orders.open().filter(|it| is_meant(it)).map(|it| it.id.clone()).collect()
+    }
+
+    /// Sends an order command. This is the only place that makes one.
+    pub(crate) fn command<T>(
+        &mut self,
+        request_id: OrderId,
+        frame: fn(Command<T>) -> DaemonFrame,
+        body: T,
+    ) {
+        if self.view().may_command() {
+            let AccountConfig { broker_account, mode, .. } = self.settings();
+            let (account, live) = (broker_account.clone(), *mode == Mode::Live);
+            self.writer.send(frame(Command { request_id, account, live, body }));
+        }
+    }
+
+    /// Whether there is a bridge but no fresh quote for `instrument`, in which case it is asked.
+    pub(crate) fn awaits_quote(&mut self, instrument: Instrument) -> bool {
+        if self.view().fresh_quote(instrument).is_some() {
+            return false;
+        }
+        let (now, Some(link)) = (self.writer.now.mono, &mut self.link) else { return false };
+        if link.may_subscribe(now, instrument) {
+            let request_id = self.writer.next_id();
+            link.note_subscription(now, instrument, request_id.clone());
+            self.writer.send(DaemonFrame::Subscribe { request_id, instrument });
+        }
+        true
+    }
+
+    /// Asks for a snapshot that is newer than anything known now.
+    pub(crate) fn request_snapshot(&mut self) -> Step {
+        self.sync.request_snapshot()
+    }
+
+    /// Hands the account to its reconciler.
+    pub(crate) fn reconcile<T>(
+        &mut self,
+        work: impl FnOnce(&mut Reconciler, &mut Writer) -> T,
+    ) -> T {
+        work(self.sync, &mut self.writer)
+    }
+
+    /// Engages the kill switch, unless it is engaged.
+    pub(crate) fn engage_kill(&mut self, reason: String) {
+        if self.writer.control().kill.is_none() {
+            self.record(Record::KillEngaged { by: Actor::Daemon.to_string(), reason });
+        }
+    }
+
+    /// The same account for a shorter time, under other `settings`.
+    pub(crate) fn under<'b>(&'b mut self, settings: &'b AccountConfig) -> AccountMut<'b> {
+        let (writer, link) = (self.writer.under(settings), self.link.as_deref_mut());
+        AccountMut::new(writer, self.sync, link, self.chain, self.directions)
+    }
+
+    /// Does `work` on a copy of the account, and throws away all that it records and sends.
+    pub(crate) fn dry_run<T>(&mut self, work: impl FnOnce(&mut AccountMut) -> T) -> T {
+        let (mut sync, link) = (self.sync.clone(), self.link.as_deref_mut());
+        let (chain, directions) = (self.chain, self.directions);
+        self.writer.dry_run(|writer| {
+            work(&mut AccountMut { writer, sync: &mut sync, link, chain, directions })
+        })
+    }
+}

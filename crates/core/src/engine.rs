@@ -1,0 +1,279 @@
+//! The engine: inputs and the time go in; records, commands and answers come out.
+
+use pitguard_model::link::{BridgeFrame, Hello, Malformed};
+use pitguard_model::order::Actor;
+use pitguard_model::text::clipped;
+use pitguard_model::value::{Digest, Millis, Name, Now};
+use pitguard_risk::config::Config;
+
+use crate::access::{Attempt, Caller};
+use crate::accounts::Accounts;
+pub use crate::calls::{Parked, Reply};
+use crate::control::kill::{self, KillFileWatch};
+pub use crate::control::kill::{KillFile, KillFileAction};
+use crate::control::operator::{self, PassphraseGate};
+pub use crate::control::operator::{Operated, OperatorError, OperatorRequest};
+pub use crate::control::startup::{CONFIG_UNCONFIRMED, Startup};
+use crate::control::{startup, unwritten};
+use crate::links::Link;
+pub use crate::links::Origin;
+pub use crate::outbox::{LinkId, Outbox, Outgoing};
+use crate::outcome::{Outcome, Receipt};
+use crate::reconcile::Reconciler;
+use crate::record::JournalEntry;
+use crate::request::Call;
+use crate::state::State;
+use crate::throttle::Throttle;
+use crate::view::{BridgeSummary, Overview};
+use crate::writer::Writer;
+use crate::{answer, calls, receipt};
+
+/// Decides everything, and does nothing. It has one owner, who goes round this loop:
+///
+/// 1. Hand it whatever has arrived: [`call`](Self::call), [`operate`](Self::operate),
+///    [`link_frame`](Self::link_frame) and their kin, or [`tick`](Self::tick) at
+///    [`next_wake`](Self::next_wake).
+/// 2. [`take_outbox`](Self::take_outbox), and write its records to the journal.
+/// 3. [`release`](Self::release) the outbox. This is the only way to get at the commands for the
+///    bridges, so none can leave ahead of its record.
+/// 4. Go back to 2 while it [`has_output`](Self::has_output), then read each waiting caller's
+///    [`outcome`](Self::outcome) and answer.
+#[derive(Clone, Debug)]
+pub struct Engine {
+    accounts: Accounts,
+    throttle: Throttle,
+    kill_file: KillFileWatch,
+    passphrase: PassphraseGate,
+    /// The config that the operator last offered, by its file or by `config apply`.
+    offered_config: Digest,
+}
+
+/// What a written outbox sets free.
+#[derive(Debug)]
+pub struct Released {
+    /// Its records, for whoever follows events.
+    pub entries: Vec<JournalEntry>,
+    /// What to do to the links, in order.
+    pub outgoing: Vec<(LinkId, Outgoing)>,
+    /// What to do to the kill file.
+    pub kill_file: Option<KillFileAction>,
+}
+
+impl Engine {
+    /// Starts an engine. Its first records say so, and end the orders that were never sent.
+    pub fn start(now: Now, startup: Startup) -> Self {
+        Self {
+            passphrase: PassphraseGate::new(now, &startup.state),
+            offered_config: startup.config.source.hash,
+            accounts: startup::start(now, startup),
+            throttle: Throttle::default(),
+            kill_file: KillFileWatch::default(),
+        }
+    }
+
+    /// The config in force.
+    pub fn config(&self) -> &Config {
+        self.accounts.config()
+    }
+
+    /// The durable state, with every record made so far applied, written or not.
+    pub fn state(&self) -> &State {
+        self.accounts.state()
+    }
+
+    /// The monotonic time at which [`tick`](Self::tick) is next due.
+    pub fn next_wake(&self) -> Millis {
+        self.accounts.next_wake().min(self.throttle.next_wake())
+    }
+
+    /// Does whatever has come due. Calling it early does no harm.
+    pub fn tick(&mut self, now: Now) {
+        for count in self.throttle.poll_counts(now.mono) {
+            self.accounts.record(now, count);
+        }
+        self.accounts.tick(now);
+    }
+
+    /// The agent that holds `token`.
+    pub fn authenticate(&self, token: &str) -> Option<Caller> {
+        self.state().keyring().authenticate(token)
+    }
+
+    /// Takes one call through the allowance, the schema stage, permission and its operation.
+    pub fn call(&mut self, now: Now, caller: &Caller, call: Call) -> Reply {
+        self.tick(now);
+        calls::call(&mut self.accounts, &mut self.throttle, now, caller, call)
+    }
+
+    /// Makes a call for `link test`. Its orders skip the config's limits, so it sees only the
+    /// accounts that an outside bridge reports as simulated.
+    pub fn probe(&mut self, now: Now, call: Call) -> Reply {
+        self.tick(now);
+        calls::link_test(&mut self.accounts, now, call)
+    }
+
+    /// Goes on with a call that was waiting.
+    pub fn resume(&mut self, now: Now, parked: Parked) -> Reply {
+        self.tick(now);
+        calls::resume(&mut self.accounts, now, parked)
+    }
+
+    /// Where the request behind `receipt` stands now.
+    pub fn outcome(&self, receipt: &Receipt) -> Outcome {
+        let ledger = match receipt {
+            Receipt::Open { account, .. } => self.state().ledger(account),
+            Receipt::Final(_) => None,
+        };
+        receipt::read(ledger, receipt)
+    }
+
+    /// Carries out an operator's request. `attempt` is the checked passphrase, if one was given.
+    pub fn operate(
+        &mut self,
+        now: Now,
+        request: OperatorRequest,
+        attempt: Option<Attempt>,
+    ) -> Result<Operated, OperatorError> {
+        self.tick(now);
+        self.passphrase.admit(&mut self.accounts, now, &request, attempt)?;
+        if let OperatorRequest::ApplyConfig(config) = &request {
+            self.offered_config = config.source.hash;
+        }
+        operator::operate(&mut self.accounts, now, request)
+    }
+
+    /// Flattens an account for the person `by`. Like an agent's flatten, it is never queued.
+    pub fn flatten(&mut self, now: Now, by: Actor, account: &str) -> Receipt {
+        operator::flatten(&mut self.accounts, now, by, account)
+    }
+
+    /// Tells the engine what a look for the kill file found. Look before every call.
+    pub fn see_kill_file(&mut self, now: Now, file: KillFile) {
+        self.kill_file.see(&mut self.accounts, now, file);
+    }
+
+    /// Engages the kill switch for a cause that may last, so it is journaled only if the switch is off.
+    pub fn engage_kill(&mut self, now: Now, by: &str, reason: &str) {
+        kill::engage(&mut self.accounts, now, by, reason);
+    }
+
+    /// Takes somebody's kill, whether or not the switch is engaged. With `flatten`, every account
+    /// that may be sent orders is owed a flatten.
+    pub fn kill(&mut self, now: Now, by: &str, reason: &str, flatten: bool) {
+        kill::kill(&mut self.accounts, now, by, reason, flatten);
+    }
+
+    /// Stops believing the ledger of `account` until its bridge has sent a new snapshot.
+    pub fn request_snapshot(&mut self, now: Now, account: &Name, why: &str) {
+        self.reconcile(now, account, |sync, _| sync.request_resync(why));
+    }
+
+    /// Everything that the operator is shown.
+    pub fn overview(&self, now: Now) -> Overview {
+        let (state, config_hash) = (self.state(), self.config().source.hash);
+        let outside = self.accounts.links().filter(|link| link.origin == Origin::Outside);
+        let bridges = outside.map(|link| {
+            let unconfigured = link.offered.iter().filter(|it| !link.serves.contains_key(&it.name));
+            BridgeSummary {
+                bridge: link.bridge.clone(),
+                tested: state.control.tested_bridges.contains(&link.bridge),
+                unconfigured: unconfigured.cloned().collect(),
+            }
+        });
+        Overview {
+            now: now.wall,
+            config_hash,
+            config_ignored: config_hash != self.offered_config,
+            config_unconfirmed: state.control.config_unconfirmed,
+            passphrase_set: state.passphrase().is_some(),
+            kill: state.kill().cloned(),
+            bridges: bridges.collect(),
+            accounts: self.accounts.all(now).map(answer::overview).collect(),
+        }
+    }
+
+    /// Takes on a bridge whose token and protocol have been checked. It replaces any older bridge
+    /// that serves one of the same accounts.
+    pub fn link_opened(&mut self, now: Now, id: LinkId, hello: &Hello, origin: Origin) {
+        self.accounts.add_link(now, id, Link::new(now.mono, hello, origin));
+        self.tick(now);
+    }
+
+    /// Tells the engine that a connection has ended.
+    pub fn link_closed(&mut self, now: Now, id: LinkId) {
+        self.accounts.drop_link(now, id, None, "the bridge disconnected");
+        self.tick(now);
+    }
+
+    /// Takes in one frame. Frames from a link that has been closed are ignored.
+    pub fn link_frame(&mut self, now: Now, id: LinkId, frame: Result<BridgeFrame, Malformed>) {
+        let Some(link) = self.accounts.link_mut(id) else { return };
+        link.note_frame(now.mono);
+        let about = match &frame {
+            Ok(BridgeFrame::Quote(quote)) => return link.take_quote(now.mono, *quote),
+            Ok(BridgeFrame::Error { request_id, .. }) if link.is_subscription(request_id) => return,
+            Ok(BridgeFrame::Error { .. }) => None,
+            Ok(frame) => match frame.account() {
+                None => return,
+                named => named,
+            },
+            Err(malformed) => malformed.account.as_ref(),
+        };
+        // A frame that names no account may be about any of the link's.
+        let accounts: Vec<Name> = match about {
+            Some(broker_account) => link.serves.get(broker_account).cloned().into_iter().collect(),
+            None => link.serves.values().cloned().collect(),
+        };
+        for account in accounts {
+            self.reconcile(now, &account, |sync, writer| match &frame {
+                Ok(BridgeFrame::Snapshot(snapshot)) => sync.take_snapshot(writer, snapshot),
+                Ok(BridgeFrame::AccountState(state)) => sync.take_account_state(writer, state),
+                Ok(BridgeFrame::OrderUpdate { order, .. }) => sync.take_order(writer, order),
+                Ok(BridgeFrame::Execution { execution, .. }) => {
+                    sync.take_execution(writer, execution)
+                }
+                Ok(BridgeFrame::Error { request_id, message }) => {
+                    sync.take_error(writer, request_id, clipped(message));
+                }
+                Ok(_) => {}
+                Err(malformed) => {
+                    sync.request_resync(&format!("the bridge sent a malformed frame: {malformed}"))
+                }
+            });
+        }
+    }
+
+    fn reconcile(
+        &mut self,
+        now: Now,
+        account: &str,
+        work: impl FnOnce(&mut Reconciler, &mut Writer),
+    ) {
+        self.accounts.update(now, account, |account, _| account.reconcile(work));
+    }
+
+    /// Whether there is anything to write or to send.
+    pub fn has_output(&self) -> bool {
+        !self.accounts.outbox.is_empty()
+    }
+
+    /// Takes all that has been decided since the last time. Release it before any further input.
+    pub fn take_outbox(&mut self) -> Outbox {
+        std::mem::take(&mut self.accounts.outbox)
+    }
+
+    /// Sets an outbox's commands free. If it could not be `written`, only getting out goes ahead:
+    /// its orders are refused and the kill switch is engaged, both of which make further output.
+    pub fn release(&mut self, now: Now, mut outbox: Outbox, written: bool) -> Released {
+        if !written {
+            unwritten::withhold_new_risk(&mut self.accounts, now, &mut outbox);
+            self.engage_kill(now, Actor::Daemon.name(), "the journal cannot be written");
+        }
+        let kill_file = outbox.touches_kill().then(|| match self.state().kill() {
+            Some(kill) => KillFileAction::Write(kill.file_text()),
+            None => KillFileAction::Remove,
+        });
+        let (entries, outgoing) = outbox.open();
+        Released { entries, outgoing, kill_file }
+    }
+}

@@ -1,0 +1,145 @@
+//! Sending, changing and cancelling one order, in whichever way its link allows.
+//!
+//! A cancel or a change is asked for again each `ack_timeout` for as long as it is still wanted.
+//! That is safe, because neither adds anything.
+
+use pitguard_model::link::{Brackets, Cancel, DaemonFrame, Modifiable, Submit};
+use pitguard_model::order::{Order, Role};
+use pitguard_model::refusal::ReasonCode;
+use pitguard_model::value::{OrderId, Price, Qty, Terms, Tif};
+
+use crate::context::AccountMut;
+use crate::outcome::Status;
+use crate::record::{Record, Supervision};
+use crate::timers::Condition;
+
+/// How many commands about one order may await the broker's word before a new price waits too.
+const UNCONFIRMED_MAX: usize = 8;
+
+/// Sends an order that the ledger holds. The ledger is its only source, so the journal's size is
+/// always the broker's.
+pub(super) fn submit(account: &mut AccountMut, id: &OrderId) {
+    let Some(order) = account.ledger().orders.get(id) else { return };
+    let capabilities = account.view().capabilities();
+    let bracket = order.bracket.filter(|_| capabilities.brackets != Brackets::None);
+    let submit = Submit {
+        order_id: id.clone(),
+        terms: order.terms,
+        tif: order.tif.unwrap_or(Tif::Day),
+        stop_loss: bracket.map(|bracket| bracket.stop_loss),
+        take_profit: bracket.and_then(|bracket| bracket.take_profit),
+        oco: order.oco.clone().filter(|_| capabilities.oco),
+        reduce_only: order.role != Role::Entry,
+    };
+    account.command(id.clone(), DaemonFrame::Submit, submit);
+}
+
+/// Cancels an order, at the broker or before it gets there.
+pub(super) fn cancel(account: &mut AccountMut, id: &OrderId, why: &str) {
+    let Some(order) = account.ledger().orders.get(id) else { return };
+    if order.state.is_unsent() {
+        account.set_status(id.clone(), Status::Cancelled, None);
+    } else if order.state.is_at_broker() && is_due(account, Condition::Unwanted(id.clone(), None)) {
+        send(account, id, None, why);
+    }
+}
+
+/// Cancels an order with the rest of its OCO group. Brokers do that themselves, but only what
+/// pitguard has cancelled is put back at once.
+fn cancel_group(account: &mut AccountMut, id: &OrderId, why: &str) {
+    let Some(order) = account.ledger().orders.get(id) else { return };
+    let (instrument, oco) = (order.terms.instrument, order.oco.clone());
+    let is_member = |it: &&Order| it.id == *id || (oco.is_some() && it.oco == oco);
+    let members = account.ledger().orders.open_in(instrument).filter(is_member);
+    for member in members.map(|order| order.id.clone()).collect::<Vec<_>>() {
+        cancel(account, &member, why);
+    }
+}
+
+/// Amends an exit down until no more than `keep` of it can fill. Where the link cannot do that, the
+/// exit is cancelled, and what is still wanted of it is placed again once that is confirmed.
+pub(super) fn amend_down(account: &mut AccountMut, id: &OrderId, keep: Qty, why: &str) {
+    let Some(order) = account.ledger().orders.get(id) else { return };
+    let can_resize = account.view().capabilities().modify == Modifiable::All;
+    if keep.is_zero() || !can_resize || order.state.is_unsent() {
+        return cancel_group(account, id, why);
+    }
+    let terms = Terms { qty: order.fills.qty() + keep, ..order.intended() };
+    // If the broker's last word is this size already, only a snapshot is missing.
+    let is_needed =
+        !order.is_being_cancelled() && (order.terms, order.intended()) != (terms, terms);
+    if is_needed && is_due(account, Condition::Unwanted(id.clone(), Some(terms.qty))) {
+        send(account, id, Some(terms), why);
+    }
+}
+
+/// Moves an exit to `price`. Where the link cannot do that, the exit is cancelled, and is placed
+/// at its new price once that is confirmed.
+pub(super) fn reprice(account: &mut AccountMut, id: &OrderId, price: Price) {
+    let view = account.view();
+    let Some(order) = view.ledger.orders.get(id) else { return };
+    let terms = match order.is_stop_market() {
+        true => Terms { stop_price: Some(price), ..order.intended() },
+        false => Terms { limit_price: Some(price), ..order.intended() },
+    };
+    let is_needed = order.state.is_at_broker()
+        && !order.is_being_cancelled()
+        && order.unconfirmed.len() < UNCONFIRMED_MAX
+        && (order.terms.price(), order.intended().price()) != (Some(price), Some(price));
+    let loosens =
+        order.terms.stop_price.is_some_and(|stop| terms.side.signed(price - stop).is_positive());
+    let is_stopped = view.control.kill.is_some() || !view.ledger.day.halts.is_empty();
+    let in_place = view.capabilities().modify != Modifiable::None;
+    if !is_needed || !is_due(account, Condition::Mispriced(id.clone(), price)) {
+        return;
+    }
+    if loosens && is_stopped {
+        let refusal = ReasonCode::ProtectiveOrder.because(
+            "trading was stopped before the stop had been loosened, so it stays where it is",
+        );
+        let (account_name, order_id) = (account.name(), id.clone());
+        account.record(Record::CommandFailed {
+            account: account_name,
+            order_id,
+            request_id: None,
+            refusal,
+        });
+    } else if in_place {
+        send(account, id, Some(terms), "it is wanted at another price");
+    } else {
+        cancel_group(account, id, "it is wanted at another price");
+    }
+}
+
+fn is_due(account: &mut AccountMut, condition: Condition) -> bool {
+    let ack_timeout = account.config().link.ack_timeout;
+    account.timers().every(condition, ack_timeout)
+}
+
+/// Records and sends a change to `terms`, or with none a cancel. A change names each field that
+/// any reading of the order has otherwise, so it is whole even if an earlier one was lost.
+fn send(account: &mut AccountMut, id: &OrderId, terms: Option<Terms>, why: &str) {
+    let request_id = account.next_id();
+    let Some(order) = account.ledger().orders.get(id) else { return };
+    let differs = |is_same: fn(&Terms, &Terms) -> bool| {
+        terms.filter(|terms| order.readings().any(|reading| !is_same(&reading, terms)))
+    };
+    let command = Supervision {
+        account: account.name(),
+        order_id: id.clone(),
+        request_id: Some(request_id.clone()),
+        qty: differs(|a, b| a.qty == b.qty).map(|terms| terms.qty),
+        limit_price: differs(|a, b| a.limit_price == b.limit_price).and_then(|it| it.limit_price),
+        stop_price: differs(|a, b| a.stop_price == b.stop_price).and_then(|it| it.stop_price),
+        why: why.into(),
+    };
+    let change = command.change();
+    if terms.is_some() && change.is_none() {
+        return;
+    }
+    account.record(Record::Supervision(command));
+    match change {
+        Some(change) => account.command(request_id, DaemonFrame::Modify, change),
+        None => account.command(request_id, DaemonFrame::Cancel, Cancel { order_id: id.clone() }),
+    }
+}

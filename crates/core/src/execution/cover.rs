@@ -1,0 +1,264 @@
+//! Placing the stops and targets that a position wants and lacks.
+//!
+//! An exit joins a group that lacks its kind before it starts a new one, so the exits together
+//! never outgrow the position.
+
+use pitguard_model::order::{Actor, Order, OrderState, Proposal, Role, Wait, WantedExit};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{
+    Instrument, Millis, Name, OrderId, OrderType, Price, Qty, Side, Spec, Terms, Tif,
+};
+use pitguard_risk::worst_case::{Holding, stops, worst_case};
+
+use super::groups::Group;
+use super::{Ticket, amend, queue};
+use crate::account::WayOut;
+use crate::context::{AccountMut, AccountRef};
+use crate::record::{Placement, Verb};
+
+/// Checks that a stop lies on the losing side of `price`, and a target on the winning side, for a
+/// position that `opened_by` opens.
+pub(super) fn check_sides(
+    opened_by: Side,
+    price: Price,
+    stop: Option<Price>,
+    target: Option<Price>,
+) -> Result<(), Refusal> {
+    for (field, exit, direction) in
+        [("stop_loss", stop, opened_by.opposite()), ("take_profit", target, opened_by)]
+    {
+        if let Some(exit) = exit.filter(|exit| !direction.signed(*exit - price).is_positive()) {
+            let place = if direction == Side::Buy { "above" } else { "below" };
+            return Err(ReasonCode::InvalidPrice
+                .because(format!("{field} is {exit}, and must be {place} the market at {price}")));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a new resting exit while unreported ones may already take up its room.
+pub(super) fn knows_its_exits(account: AccountRef, instrument: Instrument) -> Result<(), Refusal> {
+    if !account.awaits_legs(instrument) {
+        return Ok(());
+    }
+    let detail = format!(
+        "the broker has not yet reported the exits of a bracket in {instrument}, so more could \
+         outgrow the position; retry shortly, or use close_position"
+    );
+    Err(ReasonCode::StaleAccountState.because(detail).retry_after(Millis::seconds(1)))
+}
+
+/// The exits to place in one instrument, worked out on its groups as they will then be.
+pub(super) struct Plan {
+    /// The instrument and the side of every exit.
+    exit: Terms,
+    can_pair: bool,
+    slots: Vec<Slot>,
+    /// How much of the position is not on its way out, and so is for exits to cover.
+    room: Qty,
+    /// How much of that has no stop.
+    without_stop: Qty,
+    /// How much the owner's own limit orders would close.
+    manual_targets: Qty,
+    new_exits: Vec<NewExit>,
+    /// Exits that take up the room of a required stop, and that no stop can join.
+    in_the_way: Vec<OrderId>,
+}
+
+/// A group of exits that works, or is to be placed.
+struct Slot {
+    oco: Option<Name>,
+    size: Qty,
+    stop: Option<Price>,
+    target: Option<Price>,
+    can_be_joined: bool,
+    /// Its orders, unless they are already being cancelled.
+    orders: Vec<OrderId>,
+}
+
+struct NewExit {
+    terms: Terms,
+    slot: usize,
+    /// The order that asked for it.
+    source: Option<OrderId>,
+}
+
+impl Plan {
+    /// A plan that places nothing yet, for exits on `side` of `holding`.
+    pub(super) fn new(
+        account: AccountRef,
+        holding: &Holding,
+        instrument: Instrument,
+        side: Side,
+    ) -> Self {
+        let can_pair = account.capabilities().oco;
+        let slot = |group: Group| {
+            let is_staying = !group.is_being_cancelled();
+            Slot {
+                oco: group.oco().cloned(),
+                size: group.size(),
+                stop: group.stop().and_then(Order::intended_price),
+                target: group.target().and_then(Order::intended_price),
+                can_be_joined: can_pair && is_staying && group.oco().is_some(),
+                orders: group.0.iter().filter(|_| is_staying).map(|it| it.id.clone()).collect(),
+            }
+        };
+        let held = worst_case(holding).exposure.held_against(side);
+        let room = (held - leaving(account, holding, instrument, side)).at_least_zero();
+        Self {
+            exit: Terms::market(instrument, side, Qty::ZERO),
+            can_pair,
+            slots: Group::all(holding.orders.iter().copied(), side).into_iter().map(slot).collect(),
+            room,
+            without_stop: room - stops(&holding.orders, side).iter().map(|stop| stop.qty).sum(),
+            manual_targets: manual_limits(holding, side),
+            new_exits: Vec::new(),
+            in_the_way: Vec::new(),
+        }
+    }
+
+    /// Whether it places an exit of this type.
+    pub(super) fn places(&self, order_type: OrderType) -> bool {
+        self.new_exits.iter().any(|exit| exit.terms.order_type == order_type)
+    }
+
+    pub(super) fn makes_room(&self) -> bool {
+        !self.in_the_way.is_empty()
+    }
+
+    fn free(&self) -> Qty {
+        (self.room - self.slots.iter().map(|slot| slot.size).sum()).at_least_zero()
+    }
+
+    /// Adds a stop for each of `missing`, the tightest first, as far as the position has room.
+    pub(super) fn add_stops(&mut self, missing: &[WantedExit]) {
+        for (wanted, price) in missing.iter().filter_map(|exit| Some((exit, exit.stop?))) {
+            let stop = Terms { order_type: OrderType::Stop, stop_price: Some(price), ..self.exit };
+            let asked = wanted.qty.min(self.without_stop).at_least_zero();
+            let mut left = asked;
+            while left.is_positive() {
+                let lacks_stop = |slot: &Slot| slot.can_be_joined && slot.stop.is_none();
+                let joined = self.slots.iter().position(lacks_stop);
+                let Some(slot) = joined.or_else(|| self.open_slot(left)) else { break };
+                left -= self.add(stop, slot, wanted);
+            }
+            self.without_stop -= asked - left;
+            if left.is_positive() {
+                let stopless = self.slots.iter_mut().filter(|slot| slot.stop.is_none());
+                self.in_the_way.extend(stopless.flat_map(|slot| std::mem::take(&mut slot.orders)));
+            }
+        }
+    }
+
+    /// Adds the targets of `wanted` that no order stands for. Where nothing can be paired, no
+    /// target rests beside a stop.
+    pub(super) fn add_targets(&mut self, wanted: &[WantedExit]) {
+        let working = self.slots.iter().filter_map(|slot| Some((slot.target?, slot.size)));
+        let mut working: Vec<_> = working.collect();
+        let all: Qty = wanted.iter().filter_map(|exit| exit.target.and(Some(exit.qty))).sum();
+        let mut lacking =
+            all.min(self.room) - self.manual_targets - working.iter().map(|(_, qty)| *qty).sum();
+        for (exit, price) in wanted.iter().filter_map(|exit| Some((exit, exit.target?))) {
+            let mut left = exit.qty;
+            for (_, qty) in working.iter_mut().filter(|(at, _)| *at == price) {
+                let matched = left.min(*qty);
+                (left, *qty) = (left - matched, *qty - matched);
+            }
+            let target =
+                Terms { order_type: OrderType::Limit, limit_price: Some(price), ..self.exit };
+            while left.min(lacking).is_positive() {
+                let slots = self.slots.iter().enumerate();
+                let open = slots.filter(|(_, slot)| slot.can_be_joined && slot.target.is_none());
+                let joined = open.min_by_key(|(_, slot)| slot.stop != exit.stop).map(|(at, _)| at);
+                let may_stand_alone = self.can_pair || exit.stop.is_none();
+                let alone = || may_stand_alone.then(|| self.open_slot(left.min(lacking)))?;
+                let Some(slot) = joined.or_else(alone) else { break };
+                let added = self.add(target, slot, exit);
+                (left, lacking) = (left - added, lacking - added);
+            }
+        }
+    }
+
+    /// Starts a group for up to `qty`, if the position has room for one.
+    fn open_slot(&mut self, qty: Qty) -> Option<usize> {
+        let size = Some(qty.min(self.free())).filter(|size| size.is_positive())?;
+        let (oco, stop, target, orders) = Default::default();
+        self.slots.push(Slot { oco, size, stop, target, can_be_joined: self.can_pair, orders });
+        Some(self.slots.len() - 1)
+    }
+
+    /// Adds an exit to the group at `place`, for that group's size, and gives the size.
+    fn add(&mut self, exit: Terms, place: usize, wanted: &WantedExit) -> Qty {
+        let Some(slot) = self.slots.get_mut(place) else { return self.room };
+        (slot.stop, slot.target) =
+            (exit.stop_price.or(slot.stop), exit.limit_price.or(slot.target));
+        let terms = Terms { qty: slot.size.min(self.room), ..exit };
+        self.new_exits.push(NewExit { terms, slot: place, source: wanted.order_id.clone() });
+        terms.qty
+    }
+
+    /// Places its exits and makes room for the rest. Gives the ids of the new orders.
+    pub(super) fn carry_out(mut self, account: &mut AccountMut, cause: &Cause) -> Vec<OrderId> {
+        let Terms { instrument, side, .. } = self.exit;
+        let spec = account.view().spec(instrument).unwrap_or(Spec::NONE);
+        let queued =
+            queue::may_wait_for_entries(account.view(), instrument, side).then_some(Wait::Room);
+        let mut placed = Vec::new();
+        for NewExit { terms, slot, source } in self.new_exits {
+            let mut ticket = Ticket::new(account.next_id(), cause.actor.clone(), Verb::Protect);
+            ticket.reason = cause.reason.clone();
+            let slot = self.slots.get_mut(slot).filter(|_| self.can_pair);
+            let oco =
+                slot.map(|it| it.oco.get_or_insert_with(|| ticket.id.to_string().into()).clone());
+            let role = if terms.is_stop() { cause.role_of_stops } else { Role::Protective };
+            let parent_id = source.filter(|entry| cause.legs_of.contains(entry));
+            let placement =
+                Placement { oco, parent_id, queued: queued.clone(), ..Placement::of(role) };
+            placed.push(ticket.id.clone());
+            let order = Proposal { terms, tif: Tif::Gtc, bracket: None, spec };
+            ticket.for_order(order).enter(account, placement);
+        }
+        for id in &self.in_the_way {
+            amend::cancel(account, id, "a required stop needs its room");
+        }
+        placed
+    }
+}
+
+/// On whose behalf, and as what, a plan's exits are placed.
+pub(super) struct Cause {
+    pub(super) actor: Actor,
+    pub(super) reason: Option<String>,
+    pub(super) role_of_stops: Role,
+    /// The entries whose bracket the link leaves to pitguard, so that these exits are their legs.
+    pub(super) legs_of: Vec<OrderId>,
+}
+
+/// How much of the position market orders and reported fills are taking off. An order that waits
+/// out a pause takes nothing yet, and one that a failed close left in doubt is no longer counted on.
+fn leaving(account: AccountRef, holding: &Holding, instrument: Instrument, side: Side) -> Qty {
+    let is_paused = queue::pause(account, instrument, WayOut::Reduction).is_some();
+    let failed_way_out = account.ledger.wanted.get(&instrument).and_then(|it| it.failed_way_out);
+    let is_given_up =
+        |order: &Order| matches!(failed_way_out, Some((at, WayOut::Close)) if order.sent_at <= at);
+    let is_on_its_way = |order: &Order| match order.state {
+        OrderState::Queued(_) => !is_paused,
+        OrderState::PendingNew | OrderState::Unknown => !is_given_up(order),
+        _ => true,
+    };
+    let part = |order: &&Order| match order.terms.is_market() && is_on_its_way(order) {
+        true => order.unfilled(),
+        false => order.fills.unbooked(),
+    };
+    holding.orders.iter().filter(|order| order.terms.side == side).map(part).sum()
+}
+
+/// How much the owner's own limit orders would close.
+fn manual_limits(holding: &Holding, side: Side) -> Qty {
+    let is_one = |order: &&&Order| {
+        order.role == Role::Manual
+            && order.terms.side == side
+            && order.terms.order_type == OrderType::Limit
+    };
+    holding.orders.iter().filter(is_one).map(|order| order.resting()).sum()
+}

@@ -1,0 +1,107 @@
+//! The one path of a placed order, whether an agent, a batch or an approval brings it.
+
+use pitguard_model::link::Brackets;
+use pitguard_model::order::{Order, Proposal, Role, Wait};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Millis, OrderId, Size};
+use pitguard_risk::facts::Facts;
+use pitguard_risk::guardrail::limits_risk;
+
+use super::cover::{check_sides, knows_its_exits};
+use super::reduce::{self, Bought};
+use super::{Ticket, queue};
+use crate::context::{AccountMut, AccountRef};
+use crate::gather::Survey;
+use crate::outcome::Receipt;
+use crate::record::Placement;
+
+/// Judges an order, records the decision, and sends or holds it. `approved` is the held order that
+/// the operator has just said yes to. An entry is not sent before the `earlier` orders are.
+pub(crate) fn place(
+    account: &mut AccountMut,
+    ticket: Ticket,
+    order: &Proposal,
+    approved: Option<&Order>,
+    earlier: &[OrderId],
+) -> Receipt {
+    let view = account.view();
+    let admitted =
+        bracket_fits_market(view, order).and(view.permission(false)).and(view.armed_if_live());
+    if let Err(refusal) = admitted {
+        return ticket.refuse(account, refusal);
+    }
+    let size = ticket.asked.unwrap_or(Size::Qty(order.terms.qty));
+    let facts = Survey::of(view).facts(&order.terms, size, approved);
+    if let Err(refusal) = view.chain.verdict(&facts, view.settings, order) {
+        return ticket.judged_by(facts).refuse(account, refusal);
+    }
+    // The facts are kept only where the chain is what decided, so that a replay comes out the same.
+    let mut placement = match judge_placement(view, &ticket.id, order, &facts) {
+        Ok(placement) => placement,
+        Err(refusal) => return ticket.refuse(account, refusal),
+    };
+    if view.limits().human_confirm && approved.is_none() {
+        return ticket.judged_by(facts).hold(account, placement);
+    }
+    if placement.role == Role::Entry && !earlier.is_empty() {
+        placement.queued = Some(Wait::After(earlier.to_vec()));
+    }
+    ticket.judged_by(facts).enter(account, placement)
+}
+
+/// The part of the schema stage that needs the market: a bracket must lie either side of the price
+/// at which its entry would fill. For a limit that the market has passed, that is the market.
+pub(crate) fn bracket_fits_market(account: AccountRef, order: &Proposal) -> Result<(), Refusal> {
+    let (terms, Some(bracket)) = (&order.terms, order.bracket) else { return Ok(()) };
+    let Some(touch) = account.touch(terms.instrument, terms.side) else { return Ok(()) };
+    let signed = |price| terms.side.signed(price);
+    let triggered = terms.stop_price.map_or(signed(touch), |stop| signed(stop).max(signed(touch)));
+    let fills_at = terms.limit_price.map_or(triggered, |limit| signed(limit).min(triggered));
+    check_sides(terms.side, signed(fills_at), Some(bracket.stop_loss), bracket.take_profit)
+}
+
+/// How an order that the chain has passed enters the ledger, unless the market or the broker
+/// stands in its way.
+pub(crate) fn judge_placement(
+    account: AccountRef,
+    id: &OrderId,
+    order: &Proposal,
+    facts: &Facts,
+) -> Result<Placement, Refusal> {
+    let (terms, mut placement) = (&order.terms, Placement::of(facts.role_of(order)));
+    if placement.role == Role::Entry {
+        account.config.contracts.check_entry(terms.instrument, account.ledger.day.span.date)?;
+        bracket_can_be_placed(account, order)?;
+        let touch = facts.quote.and_then(|quote| quote.touch(terms.side));
+        placement.expected_price = touch.filter(|_| terms.limit_price.is_none());
+    } else if terms.is_market() {
+        placement.queued = reduce::wait_of(account, terms, Bought::default())?;
+    } else {
+        knows_its_exits(account, terms.instrument)?;
+        placement.oco = account.capabilities().oco.then(|| id.to_string().into());
+        let waits = queue::may_wait_for_entries(account, terms.instrument, terms.side);
+        placement.queued = waits.then_some(Wait::Room);
+    }
+    Ok(placement)
+}
+
+fn bracket_can_be_placed(account: AccountRef, order: &Proposal) -> Result<(), Refusal> {
+    let (terms, Some(bracket)) = (&order.terms, order.bracket) else { return Ok(()) };
+    let capabilities = account.capabilities();
+    if bracket.take_profit.is_some() && capabilities.brackets == Brackets::None && !capabilities.oco
+    {
+        return Err(ReasonCode::NotSupported.because(
+            "this broker cannot pair a target with a stop; send the order without take_profit, and \
+             take the profit with reduce_position or close_position",
+        ));
+    }
+    if limits_risk(account.limits()) && account.touch(terms.instrument, terms.side).is_none() {
+        let detail = format!(
+            "without a price for {}, nobody can tell that the stop is on the right side of the \
+             market; retry once get_quote shows one",
+            terms.instrument
+        );
+        return Err(ReasonCode::StaleQuote.because(detail).retry_after(Millis::seconds(1)));
+    }
+    Ok(())
+}

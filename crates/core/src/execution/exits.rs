@@ -1,0 +1,137 @@
+//! `set_exits`: moving a position's stops and targets, and covering what has none.
+
+use pitguard_model::link::Modifiable;
+use pitguard_model::order::{Order, Role};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Instrument, OrderType, Price, Qty, Side};
+use pitguard_risk::worst_case::{Holding, stops, worst_case};
+
+use super::cover::{Cause, Plan, check_sides, knows_its_exits};
+use super::groups::Group;
+use super::loosening::{self, Loosening};
+use super::reduce::exit_of;
+use super::{Ticket, protection, queue};
+use crate::account::WantedExits;
+use crate::context::{AccountMut, AccountRef};
+use crate::outcome::{MovedExits, Receipt, Status, Subject};
+use crate::timers::Condition;
+
+pub(super) fn set_exits(
+    account: &mut AccountMut,
+    mut ticket: Ticket,
+    instrument: Instrument,
+    stop_loss: Option<Price>,
+    take_profit: Option<Price>,
+) -> Receipt {
+    let mut moved =
+        MovedExits { instrument, stop_loss, take_profit, loosens: false, orders: Vec::new() };
+    let view = account.view();
+    let (plan, loosening) = match plan(view, &mut moved) {
+        Ok(planned) => planned,
+        Err(refusal) => return ticket.refuse_exit(account, refusal),
+    };
+    if let Some(Loosening { position, facts, verdict }) = loosening {
+        ticket = ticket.for_order(position).judged_by(facts);
+        if let Err(refusal) = verdict {
+            return ticket.refuse_exit(account, refusal);
+        }
+        moved.loosens = true;
+    }
+    // A stop that is overdue is a replacement whoever places it, so asking again resets nothing.
+    let missing_for = view.timers.elapsed(view.now.mono, &Condition::StopMissing(instrument));
+    let is_overdue = missing_for >= view.limits().protect_within;
+    let cause = Cause {
+        actor: ticket.actor.clone(),
+        reason: ticket.reason.clone(),
+        role_of_stops: if is_overdue { Role::Replacement } else { Role::Protective },
+        legs_of: Vec::new(),
+    };
+    moved.orders.splice(..0, plan.carry_out(account, &cause));
+    let receipt = ticket.accept(account, Status::Sent, Subject::Exits(moved.into()));
+    protection::move_exits(account, instrument);
+    receipt
+}
+
+/// Notes in `moved` the exits that move, and works out which to place and whether a stop loosens.
+fn plan(account: AccountRef, moved: &mut MovedExits) -> Result<(Plan, Option<Loosening>), Refusal> {
+    let MovedExits { instrument, stop_loss, take_profit, .. } = *moved;
+    queue::way_is_clear(account, instrument)?;
+    let (side, _) = exit_of(account, instrument)?;
+    check_prices(account, moved, side)?;
+
+    let before = account.holding(instrument);
+    let groups = Group::all(before.orders.iter().copied(), side);
+    let ours = groups.iter().filter(|group| !group.is_being_cancelled()).flat_map(|group| &group.0);
+    let moving: Vec<_> = ours
+        .filter_map(|&exit| {
+            Some(Order { wanted_price: Some(moved.price_for(exit)?), ..exit.clone() })
+        })
+        .collect();
+    moved.orders = moving.iter().map(|exit| exit.id.clone()).collect();
+    let wanted = account.ledger.wanted.get(&instrument).cloned();
+    let mut wanted = wanted.unwrap_or(WantedExits::new(side.opposite()));
+    wanted.set_all(before.booked.abs(), stop_loss, take_profit);
+    let others = before.orders.iter().copied().filter(|order| !moved.orders.contains(&order.id));
+    let after = Holding {
+        orders: others.chain(&moving).collect(),
+        wanted: &wanted.exits,
+        ..before.clone()
+    };
+
+    let mut plan = Plan::new(account, &after, instrument, side);
+    if stop_loss.is_some() {
+        plan.add_stops(&worst_case(&after).missing);
+    }
+    if take_profit.is_some() {
+        target_can_be_paired(account, &after, &groups, side)?;
+        plan.add_targets(&wanted.exits);
+    }
+    for (price, order_type) in [(stop_loss, OrderType::Stop), (take_profit, OrderType::Limit)] {
+        // An exit that is being cancelled for a new price comes back at this one.
+        let has_own =
+            groups.iter().flat_map(|group| &group.0).any(|it| it.terms.order_type == order_type);
+        let is_served = has_own || plan.places(order_type) || plan.makes_room();
+        if price.is_some() && !is_served {
+            return Err(ReasonCode::ExitsExceedPosition.because(format!(
+                "orders that pitguard may not move, or reductions on their way, already take up \
+                 all of {instrument}; see get_orders"
+            )));
+        }
+        if plan.places(order_type) {
+            knows_its_exits(account, instrument)?;
+        }
+    }
+    Ok((plan, stop_loss.and_then(|stop| loosening::judge(account, instrument, &after, Some(stop)))))
+}
+
+fn check_prices(account: AccountRef, moved: &MovedExits, side: Side) -> Result<(), Refusal> {
+    let MovedExits { instrument, stop_loss, take_profit, .. } = *moved;
+    let quoted = account.fresh_quote(instrument).and_then(|quote| quote.touch(side).or(quote.last));
+    match (quoted.or(account.mark(instrument).filter(|_| account.is_ready())), take_profit) {
+        (Some(market), _) => check_sides(side.opposite(), market, stop_loss, take_profit),
+        (None, Some(target)) => check_sides(side.opposite(), target, stop_loss, None),
+        (None, None) => Ok(()),
+    }
+}
+
+/// Where a link pairs only a bracket's own legs, a target may be moved in place, or stand alone.
+fn target_can_be_paired(
+    account: AccountRef,
+    after: &Holding,
+    groups: &[Group],
+    side: Side,
+) -> Result<(), Refusal> {
+    let capabilities = account.capabilities();
+    let has_stop =
+        after.wanted.iter().any(|it| it.stop.is_some()) || !stops(&after.orders, side).is_empty();
+    let paired = groups.iter().filter(|group| group.stop().is_some() && group.target().is_some());
+    let are_all_paired = paired.map(Group::size).sum::<Qty>() >= after.booked.abs();
+    if capabilities.oco || !has_stop || (are_all_paired && capabilities.modify != Modifiable::None)
+    {
+        return Ok(());
+    }
+    Err(ReasonCode::NotSupported.because(
+        "this broker cannot pair a new target with a stop, and both could fill; give only \
+         stop_loss, and take the profit with reduce_position or close_position",
+    ))
+}

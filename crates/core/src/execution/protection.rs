@@ -1,0 +1,241 @@
+//! Keeping a position's exits true to it: no larger than it is, at the prices that are wanted, and
+//! never short of a required stop.
+//!
+//! The time without a required stop runs on the position's own clock, which only a reliable stop
+//! or a flat position resets.
+
+use std::collections::BTreeSet;
+
+use pitguard_model::link::{Brackets, Modifiable};
+use pitguard_model::order::{Actor, Order, Role, WantedExit};
+use pitguard_model::value::{Instrument, Millis, OrderType, Qty, Side};
+use pitguard_risk::worst_case::WorstCase;
+
+use super::close::{Closer, RETRY_AFTER};
+use super::cover::{Cause, Plan};
+use super::groups::{self, Group};
+use super::{amend, queue};
+use crate::account::{Due, WayOut};
+use crate::context::{AccountMut, AccountRef};
+use crate::reconcile::Confidence;
+use crate::record::Record;
+use crate::timers::Condition;
+
+pub(super) fn enforce(account: &mut AccountMut, closer: &mut Closer) {
+    for instrument in watched(account.view()) {
+        let case = account.view().worst_case(instrument);
+        let missing_for = run_clocks(account, instrument, &case);
+        if !account.view().may_command() || account.ledger().closes.have_begun(instrument) {
+            continue;
+        }
+        trim_to_position(account, instrument);
+        move_exits(account, instrument);
+        if is_confirmed_overfilled(account, instrument) {
+            let qty = account.ledger().positions.qty(instrument);
+            account.record(Record::Overfilled { account: account.name(), instrument, qty });
+            closer.close_because(account, Some(instrument), "our own exits opened it");
+        } else if place_missing_exits(account, instrument, missing_for) == Protection::Hopeless
+            && account.timers().every(Condition::ClosedForItsStop(instrument), RETRY_AFTER)
+        {
+            report_unprotected(account, instrument, case.required_unprotected);
+            closer.close_because(
+                account,
+                Some(instrument),
+                "its required stop could not be placed",
+            );
+        }
+    }
+}
+
+/// The instruments that have an exit of ours or should have one.
+fn watched(account: AccountRef) -> BTreeSet<Instrument> {
+    let ledger = account.ledger;
+    let exits = ledger.orders.open().filter(|order| order.role.is_our_exit());
+    let held = ledger.open_positions().filter(|_| account.limits().require_stop);
+    let known = ledger.wanted.keys().chain(ledger.overfilled.keys()).copied();
+    exits.map(|exit| exit.terms.instrument).chain(held.map(|(it, _)| it)).chain(known).collect()
+}
+
+/// Times the position's lack of stops, and tells the operator if it lasts. Says for how long a
+/// required stop has been missing.
+fn run_clocks(account: &mut AccountMut, instrument: Instrument, case: &WorstCase) -> Millis {
+    let (limits, now) = (&account.settings().guardrails, account.now().mono);
+    let (grace, timers) = (limits.protect_within, account.timers());
+    timers.keep(&Condition::Overfilled(instrument));
+    if case.required_unprotected.is_positive() {
+        for span in [Millis(grace.0 / 2), grace] {
+            timers.held_for(Condition::StopMissing(instrument), span);
+        }
+        timers.keep(&Condition::StopReplaced(instrument));
+        timers.keep(&Condition::ClosedForItsStop(instrument));
+    }
+    let missing_for = timers.elapsed(now, &Condition::StopMissing(instrument));
+    let without_any = if limits.require_stop { case.unprotected } else { Qty::ZERO };
+    let bare = case.required_unprotected.max(without_any);
+    if bare.is_positive() {
+        timers.keep(&Condition::UnprotectedReported(instrument));
+        if timers.held_for(Condition::Unprotected(instrument), grace + grace) {
+            report_unprotected(account, instrument, bare);
+        }
+    }
+    if case.required_unprotected.is_positive() { missing_for } else { Millis(0) }
+}
+
+fn report_unprotected(account: &mut AccountMut, instrument: Instrument, qty: Qty) {
+    if account.timers().begins(Condition::UnprotectedReported(instrument)) {
+        let now = account.now().mono;
+        let seconds =
+            account.timers().elapsed(now, &Condition::Unprotected(instrument)).seconds_up();
+        account.record(Record::Unprotected { account: account.name(), instrument, qty, seconds });
+    }
+}
+
+fn trim_to_position(account: &mut AccountMut, instrument: Instrument) {
+    // An exit that was reported ahead of its entry's fill, or of a split, only seems too large.
+    let is_in_flux = |order: &Order| {
+        (order.state.is_queued() && order.terms.is_market())
+            || order.is_disputed()
+            || order.fills.unbooked().max(order.legs_ahead()).is_positive()
+    };
+    let view = account.view();
+    if view.sync.confidence(instrument) != Confidence::Confirmed
+        || view.ledger.orders.open_in(instrument).any(is_in_flux)
+    {
+        return;
+    }
+    let position = view.ledger.positions.qty(instrument);
+    for side in [Side::Buy, Side::Sell] {
+        let room = (-side.signed(position)).at_least_zero();
+        groups::trim(account, (instrument, side), room, "it outgrew its position");
+    }
+}
+
+/// Moves each exit of ours that is wanted at another price.
+pub(super) fn move_exits(account: &mut AccountMut, instrument: Instrument) {
+    let view = account.view();
+    let (grace, cancels_to_move) =
+        (view.limits().protect_within, view.capabilities().modify == Modifiable::None);
+    let groups =
+        [Side::Buy, Side::Sell].map(|it| Group::all(view.ledger.orders.open_in(instrument), it));
+    let moves: Vec<_> = (groups.into_iter().flatten())
+        .map(|group| {
+            // A stop that has just come back stays a while, or a loop of moves could keep it off.
+            let stop = group.stop().filter(|stop| cancels_to_move && stop.parent_id.is_none());
+            let wanted = group.0.iter().filter_map(|leg| Some((leg.id.clone(), leg.wanted_price?)));
+            (stop.map(|it| (it.id.clone(), it.state.is_acknowledged())), wanted.collect::<Vec<_>>())
+        })
+        .collect();
+    for (new_stop, wanted) in moves {
+        let has_stayed = new_stop.is_none_or(|(id, is_working)| {
+            is_working && account.timers().held_for(Condition::StopWorking(id), grace)
+        });
+        for (id, price) in wanted.into_iter().filter(|_| has_stayed) {
+            amend::reprice(account, &id, price);
+        }
+    }
+}
+
+/// Whether it is time to close a position that our own exits opened. Fills that are reported out
+/// of order can look the same, so the broker must first confirm the position.
+fn is_confirmed_overfilled(account: &mut AccountMut, instrument: Instrument) -> bool {
+    if !account.ledger().overfilled.contains_key(&instrument) {
+        return false;
+    }
+    match account.view().sync.confidence(instrument) {
+        Confidence::Confirmed => {
+            account.timers().every(Condition::Overfilled(instrument), RETRY_AFTER)
+        }
+        Confidence::Booked => {
+            queue::ask_for_position(account, instrument);
+            false
+        }
+        Confidence::Disputed | Confidence::Unreconciled => false,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Protection {
+    /// The required stops work, are on their way, or may yet be placed.
+    InHand,
+    /// The broker will not hold them, so only closing the position protects it.
+    Hopeless,
+}
+
+fn place_missing_exits(
+    account: &mut AccountMut,
+    instrument: Instrument,
+    missing_for: Millis,
+) -> Protection {
+    let view = account.view();
+    let Some(wanted) = view.ledger.wanted.get(&instrument) else { return Protection::InHand };
+    let is_due_now = wanted.due == Due::Now;
+    let has_work = is_due_now || view.timers.since(&Condition::StopMissing(instrument)).is_some();
+    if !has_work || !view.sync.confidence(instrument).is_known() || view.awaits_legs(instrument) {
+        return Protection::InHand;
+    }
+    let (holding, case) = (view.holding(instrument), view.worst_case(instrument));
+    let (grace, ack_timeout) = (view.limits().protect_within, view.config.link.ack_timeout);
+    let is_overdue = missing_for >= grace;
+    let is_ours = |exit: &&WantedExit| is_left_to_us(view, exit, missing_for);
+    let legs: Vec<_> = case.missing.iter().filter(is_ours).cloned().collect();
+    let is_replacement = is_overdue && !is_due_now && legs.is_empty();
+
+    let side = wanted.side.opposite();
+    let mut plan = Plan::new(view, &holding, instrument, side);
+    plan.add_stops(if is_due_now || is_replacement { &case.missing } else { &legs });
+    let places_stop = plan.places(OrderType::Stop);
+    if is_due_now || places_stop {
+        plan.add_targets(&wanted.exits);
+    }
+
+    // A broker that cancels stops, or never hears of them, has refused them as well.
+    let a_try = grace + ack_timeout;
+    let was_refused = wanted.refused
+        || wanted.was_replaced_twice_since((a_try + a_try + a_try).before(view.now.wall));
+    let has_just_failed =
+        wanted.since_failure(view.now.wall, WayOut::Reduction).is_some_and(|it| it < a_try);
+    let is_stranded = missing_for >= a_try + ack_timeout
+        && !has_just_failed
+        && is_not_getting_out(view, instrument, &case);
+    if is_stranded || (is_replacement && places_stop && was_refused) {
+        return Protection::Hopeless;
+    }
+    let cause = Cause {
+        actor: Actor::Daemon,
+        reason: Some(
+            if legs.is_empty() { "a wanted exit was not working" } else { "its entry filled" }
+                .to_owned(),
+        ),
+        role_of_stops: if is_replacement { Role::Replacement } else { Role::Protective },
+        legs_of: legs.into_iter().filter_map(|exit| exit.order_id).collect(),
+    };
+    if !(is_replacement && places_stop)
+        || account.timers().every(Condition::StopReplaced(instrument), grace)
+    {
+        plan.carry_out(account, &cause);
+    }
+    Protection::InHand
+}
+
+/// Whether `exit` is part of a bracket that the link will not place, and pitguard has not.
+fn is_left_to_us(account: AccountRef, exit: &WantedExit, missing_for: Millis) -> bool {
+    let entry = exit.order_id.as_ref().and_then(|id| account.ledger.orders.get(id));
+    let lacks_stop =
+        |entry: &&Order| entry.bracket.is_some() && entry.stop_legs() < entry.fills.in_position();
+    entry.filter(lacks_stop).is_some_and(|entry| match account.capabilities().brackets {
+        Brackets::EachFill => false,
+        Brackets::None => true,
+        // The rest gets half of the grace to fill, and the other half is for cancelling it.
+        Brackets::FullFill => {
+            let has_had_time = missing_for + missing_for >= account.limits().protect_within;
+            entry.fills.qty() < entry.terms.qty && (has_had_time || !entry.state.is_live())
+        }
+    })
+}
+
+/// Whether more of the position lacks its stop than the broker is working a market order for.
+fn is_not_getting_out(account: AccountRef, instrument: Instrument, case: &WorstCase) -> bool {
+    let orders = account.ledger.orders.open_in(instrument);
+    let exits = orders.filter(|order| order.is_market_exit() && order.state.is_acknowledged());
+    case.required_unprotected > exits.map(Order::resting).sum()
+}

@@ -1,0 +1,163 @@
+//! Judging working entries again after every input, and cancelling those that no longer fit.
+//!
+//! Only what is known counts here. Unknown data blocks new entries and cancels none.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use pitguard_model::order::{Order, Proposal, Role};
+use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::value::{Instrument, OrderId, Qty, Side, Spec, Terms, Tif};
+use pitguard_risk::facts::Facts;
+use pitguard_risk::guardrail::{Case, Recheck, takes_entries};
+use pitguard_risk::worst_case::{AccountWorstCase, Holding, Loss, worst_case};
+
+use super::amend;
+use crate::context::{AccountMut, AccountRef};
+use crate::gather::Survey;
+use crate::outcome::Status;
+use crate::reconcile::Confidence;
+
+pub(super) fn cancel_unfit_orders(account: &mut AccountMut) {
+    for id in account.open_orders(|order| order.was_revived) {
+        amend::cancel(account, &id, "it was thought ended, and is working");
+    }
+    for (id, refusal) in unfit_entries(account.view()) {
+        if account.ledger().orders.get(&id).is_some_and(|entry| entry.state.is_queued()) {
+            account.set_status(id, Status::Blocked, Some(refusal));
+        } else {
+            let why = format!("it no longer fits: {}", refusal.reason_code);
+            amend::cancel(account, &id, &why);
+        }
+    }
+}
+
+/// The entries to cancel, with the limit that each breaks. Where only some must go, the newest do.
+fn unfit_entries(account: AccountRef) -> BTreeMap<OrderId, Refusal> {
+    let is_entry = |order: &&Order| order.role == Role::Entry && order.state.is_live();
+    let mut entries: Vec<_> = account.ledger.orders.open().filter(is_entry).collect();
+    let mut unfit = BTreeMap::new();
+    if entries.is_empty() {
+        return unfit;
+    }
+    entries.sort_by_key(|it| (!it.is_being_cancelled(), Reverse((it.placed_at, &it.id))));
+
+    let mut survey = survey_without(account, &unfit);
+    let mut sides = BTreeMap::new();
+    for entry in &entries {
+        let Terms { instrument, side, .. } = entry.terms;
+        let (facts, ban) = sides.entry((instrument, side)).or_insert_with(|| {
+            let facts = survey.facts_again(instrument, side);
+            let ban = breach(account, Recheck::Account, &facts, &empty_order(account, entry.terms));
+            (facts, ban.or(account.armed_if_live().err()))
+        });
+        let refusal = match entry.is_link_test {
+            true => ban.clone().filter(|ban| ban.reason_code == ReasonCode::KillSwitch),
+            false => ban.clone().or_else(|| breach_alone(account, facts, entry)),
+        };
+        unfit.extend(refusal.map(|refusal| (entry.id.clone(), refusal)));
+    }
+
+    let (mut counted, mut fitting) = (0, BTreeSet::new());
+    for entry in entries.into_iter().filter(|entry| !entry.is_link_test) {
+        let key = (entry.terms.instrument, entry.terms.side);
+        if unfit.contains_key(&entry.id) || fitting.contains(&key) {
+            continue;
+        }
+        if std::mem::replace(&mut counted, unfit.len()) != unfit.len() {
+            survey = survey_without(account, &unfit);
+        }
+        match breach_together(account, &survey, entry.terms) {
+            Some(refusal) => _ = unfit.insert(entry.id.clone(), refusal),
+            None => _ = fitting.insert(key),
+        }
+    }
+    unfit
+}
+
+/// The account by its ledger, as it would be once these entries were cancelled. A report from the
+/// broker is left out, since one that is ahead of a fill would count that fill's order twice.
+fn survey_without<'a>(account: AccountRef<'a>, gone: &BTreeMap<OrderId, Refusal>) -> Survey<'a> {
+    let case = |instrument| {
+        let mut holding = Holding { reported: None, ..account.holding(instrument) };
+        holding.orders.retain(|order| !gone.contains_key(&order.id));
+        (instrument, worst_case(&holding))
+    };
+    Survey::with(account, AccountWorstCase(account.instruments().into_iter().map(case).collect()))
+}
+
+/// The limit on a single order that `entry` breaks.
+fn breach_alone(account: AccountRef, facts: &Facts, entry: &Order) -> Option<Refusal> {
+    let (instrument, today) = (entry.terms.instrument, account.ledger.day.span.date);
+    account.config.contracts.check_entry(instrument, today).err().or_else(|| {
+        let terms = Terms { qty: entry.resting(), ..entry.terms };
+        let spec = account.spec(instrument)?;
+        let order = Proposal { terms, tif: Tif::Day, bracket: entry.bracket, spec };
+        let case = Case { is_entry: true, ..Case::new(facts, account.settings, &order) };
+        Recheck::Order.breach(&case)
+    })
+}
+
+/// The cap or the loss budget that the orders on the side of `terms` break together.
+fn breach_together(account: AccountRef, survey: &Survey, terms: Terms) -> Option<Refusal> {
+    let mut facts = survey.facts_again(terms.instrument, terms.side);
+    let order = empty_order(account, terms);
+    // An exit that waits for these entries to go cannot wait for a snapshot as well.
+    let holds_up_an_exit =
+        || account.ledger.orders.open_in(terms.instrument).any(|it| it.state.is_queued());
+    if account.sync.awaits_snapshot() && !holds_up_an_exit() {
+        return None;
+    }
+    breach(account, Recheck::Position, &facts, &order).or_else(|| {
+        // Until the broker has reported again, equity lacks what the latest fills have gained.
+        let is_unsettled = |instrument: &Instrument| {
+            matches!(
+                account.sync.confidence(*instrument),
+                Confidence::Booked | Confidence::Disputed
+            )
+        };
+        if !account.limits().require_stop || survey.cases().0.keys().any(is_unsettled) {
+            return None;
+        }
+        facts.at_risk = match survey.cases().loss() {
+            Loss::Bounded(at_risk) => Some(at_risk),
+            Loss::Unbounded => None,
+            Loss::Unknown => return None,
+        };
+        breach(account, Recheck::Budget, &facts, &order)
+    })
+}
+
+/// Whether entries of ours on `side` would pass a cap if they and every exit beside them filled.
+/// An entry against a position passes the caps by counting on that position, which exits take away.
+pub(super) fn entries_break_a_cap(account: AccountRef, instrument: Instrument, side: Side) -> bool {
+    let is_beside =
+        |it: &&Order| it.role == Role::Entry && it.terms.side == side && it.state.is_live();
+    let mut entries = account.ledger.orders.open_in(instrument).filter(is_beside);
+    entries.find(|entry| !entry.is_link_test).is_some_and(|entry| {
+        let facts = survey_without(account, &BTreeMap::new()).facts_again(instrument, side);
+        breach(account, Recheck::Position, &facts, &empty_order(account, entry.terms)).is_some()
+    })
+}
+
+/// Whether the account still takes an entry that is about to leave the queue.
+pub(super) fn may_be_sent(account: AccountRef, entry: &Order) -> Result<(), Refusal> {
+    account.armed_if_live()?;
+    let facts = Survey::of(account).facts_again(entry.terms.instrument, entry.terms.side);
+    takes_entries(&Case::new(&facts, account.settings, &empty_order(account, entry.terms)))
+}
+
+/// An order like one with these `terms`, of no size, for facts that count that one already.
+fn empty_order(account: AccountRef, terms: Terms) -> Proposal {
+    let spec = account.spec(terms.instrument).unwrap_or(Spec::NONE);
+    Proposal { terms: Terms { qty: Qty::ZERO, ..terms }, tif: Tif::Day, bracket: None, spec }
+}
+
+fn breach(
+    account: AccountRef,
+    limits: Recheck,
+    facts: &Facts,
+    order: &Proposal,
+) -> Option<Refusal> {
+    limits.breach(&Case::new(facts, account.settings, order))
+}

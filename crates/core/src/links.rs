@@ -1,0 +1,130 @@
+//! The bridges that are connected: what each offers, whether it is alive, and its quotes.
+
+use std::collections::BTreeMap;
+
+use pitguard_model::link::{Capabilities, DaemonFrame, Hello, OfferedAccount, Quote};
+use pitguard_model::text::clipped;
+use pitguard_model::value::{Instrument, Millis, Name, OrderId};
+use pitguard_risk::config::{AccountConfig, LinkConfig};
+use pitguard_risk::facts::QuoteFacts;
+
+use crate::outbox::{LinkId, Outbox};
+
+/// The most instruments that one bridge's quotes and subscriptions are kept for.
+const INSTRUMENTS_KEPT: usize = 10_000;
+/// How soon a subscription that has brought no fresh quote may be sent again.
+const RESUBSCRIBE_AFTER: Millis = Millis::seconds(1);
+
+/// Where a bridge runs. An account is served from one or the other, never both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// In the daemon.
+    Simulator,
+    /// Anywhere else.
+    Outside,
+}
+
+impl Origin {
+    /// Where the bridge of `account` must run.
+    pub(crate) fn of(account: &AccountConfig) -> Self {
+        if account.simulator.is_some() { Self::Simulator } else { Self::Outside }
+    }
+
+    /// The name of the broker behind such a bridge, under which its accounts' ledgers are kept.
+    pub(crate) fn broker(self) -> Name {
+        Name::new_static(match self {
+            Self::Simulator => "simulator",
+            Self::Outside => "bridge",
+        })
+    }
+}
+
+/// One connected bridge.
+#[derive(Clone, Debug)]
+pub(crate) struct Link {
+    pub(crate) bridge: Name,
+    pub(crate) origin: Origin,
+    pub(crate) capabilities: Capabilities,
+    pub(crate) offered: Vec<OfferedAccount>,
+    /// The agents' name for each broker account that it serves.
+    pub(crate) serves: BTreeMap<Name, Name>,
+    heard_at: Millis,
+    beat_at: Millis,
+    quotes: BTreeMap<Instrument, (Quote, Millis)>,
+    subscribed: BTreeMap<Instrument, (OrderId, Millis)>,
+}
+
+impl Link {
+    pub(crate) fn new(now: Millis, hello: &Hello, origin: Origin) -> Self {
+        Self {
+            bridge: clipped(&hello.bridge).into(),
+            origin,
+            capabilities: hello.capabilities,
+            offered: hello.accounts.clone(),
+            serves: BTreeMap::new(),
+            heard_at: now,
+            beat_at: now,
+            quotes: BTreeMap::new(),
+            subscribed: BTreeMap::new(),
+        }
+    }
+
+    /// Its offer of `account`, if it makes one and may serve that account.
+    pub(crate) fn offer_for(&self, account: &AccountConfig) -> Option<&OfferedAccount> {
+        let may_serve = Origin::of(account) == self.origin;
+        self.offered.iter().find(|offer| may_serve && offer.name == account.broker_account)
+    }
+
+    pub(crate) fn note_frame(&mut self, now: Millis) {
+        self.heard_at = now;
+    }
+
+    pub(crate) fn is_silent(&self, now: Millis, timing: LinkConfig) -> bool {
+        now - self.heard_at >= timing.down_after
+    }
+
+    /// Sends a heartbeat if one is due, and says when the link next needs looking at.
+    pub(crate) fn poll_heartbeat(
+        &mut self,
+        now: Millis,
+        id: LinkId,
+        timing: LinkConfig,
+        outbox: &mut Outbox,
+    ) -> Millis {
+        if now - self.beat_at >= timing.heartbeat {
+            self.beat_at = now;
+            outbox.send(id, DaemonFrame::Heartbeat);
+        }
+        (self.beat_at + timing.heartbeat).min(self.heard_at + timing.down_after)
+    }
+
+    pub(crate) fn take_quote(&mut self, now: Millis, quote: Quote) {
+        keep(&mut self.quotes, quote.instrument, (quote, now));
+    }
+
+    pub(crate) fn quote(&self, now: Millis, instrument: Instrument) -> Option<QuoteFacts> {
+        let (Quote { bid, ask, last, .. }, at) = *self.quotes.get(&instrument)?;
+        let [bid, ask, last] = [bid, ask, last].map(|price| instrument.real_price(price));
+        Some(QuoteFacts { bid, ask, last, age_ms: now - at })
+    }
+
+    /// Whether it is time to ask for the quotes of `instrument`, or to ask again.
+    pub(crate) fn may_subscribe(&self, now: Millis, instrument: Instrument) -> bool {
+        self.subscribed.get(&instrument).is_none_or(|(_, at)| now - *at > RESUBSCRIBE_AFTER)
+    }
+
+    pub(crate) fn note_subscription(&mut self, now: Millis, instrument: Instrument, id: OrderId) {
+        keep(&mut self.subscribed, instrument, (id, now));
+    }
+
+    pub(crate) fn is_subscription(&self, request_id: &OrderId) -> bool {
+        self.subscribed.values().any(|(subscription, _)| subscription == request_id)
+    }
+}
+
+fn keep<T>(kept: &mut BTreeMap<Instrument, T>, instrument: Instrument, value: T) {
+    if kept.len() >= INSTRUMENTS_KEPT && !kept.contains_key(&instrument) {
+        kept.pop_last();
+    }
+    kept.insert(instrument, value);
+}

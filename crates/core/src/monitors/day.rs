@@ -1,0 +1,87 @@
+//! The trading day: rolling it, and keeping to its schedule.
+
+use jiff::Timestamp;
+use pitguard_model::order::Role;
+use pitguard_model::value::Millis;
+use pitguard_risk::config::Trailing;
+
+use super::halts::{owe_flatten, raise_peak};
+use crate::context::AccountMut;
+use crate::record::Record;
+
+/// How far before the day's start the clock may be found without alarm.
+const CLOCK_SLACK: Millis = Millis::seconds(60);
+
+/// Rolls the day if it has ended, and raises the alarm if the clock has gone back before it.
+pub(crate) fn keep_time(account: &mut AccountMut) {
+    let (now, day) = (account.now().wall, account.ledger().day.span);
+    if now >= day.end {
+        roll_day(account);
+    } else if clock_went_back(account) {
+        account.engage_kill(format!(
+            "the clock says {now}, but the trading day began at {}",
+            day.start
+        ));
+    }
+}
+
+fn clock_went_back(account: &AccountMut) -> bool {
+    let (now, start) = (account.now().wall, account.ledger().day.span.start);
+    now < start && now < CLOCK_SLACK.before(start)
+}
+
+/// Moves the day back to the clock's, once the operator has vouched for that.
+pub(crate) fn accept_clock(account: &mut AccountMut) {
+    if clock_went_back(account) {
+        let day = account.settings().calendar.day(account.now().wall);
+        account.record(Record::DayRewound { account: account.name(), day });
+        account.reconcile(|sync, writer| {
+            sync.start_day(writer.ledger());
+            sync.request_resync("the clock went back");
+        });
+    }
+}
+
+fn roll_day(account: &mut AccountMut) {
+    account.reconcile(|sync, writer| sync.save_marks(writer));
+    raise_peak(account, Trailing::EndOfDay, account.ledger().equity);
+    let (settings, ended) = (account.settings(), &account.ledger().day);
+    let day = settings.calendar.day(account.now().wall);
+    let missed_flatten = !ended.flatten_called || day.start > ended.span.end;
+    let keep_from = settings.calendar.previous_weekday(&day).start;
+    account.record(Record::DayStarted { account: account.name(), day, keep_from });
+    account.reconcile(|sync, writer| sync.start_day(writer.ledger()));
+    if missed_flatten && settings.guardrails.flatten_at.is_some() {
+        owe_flatten(account, "a missed flatten_at", false);
+    }
+}
+
+/// Calls for today's scheduled flatten, and wakes the account for whatever the calendar holds next.
+pub(super) fn enforce_schedule(account: &mut AccountMut) {
+    let (settings, day) = (account.settings(), account.ledger().day.span);
+    if !account.ledger().day.flatten_called
+        && settings.flatten_moment(&day).is_some_and(|moment| has_come(account, moment))
+    {
+        owe_flatten(account, "flatten_at", true);
+    }
+    for moment in
+        settings.guardrails.blackouts.iter().map(|blackout| blackout.from).chain([day.end])
+    {
+        has_come(account, moment);
+    }
+    // A window shuts on a whole second, and must find no entry working.
+    let has_entry = || account.ledger().orders.open().any(|order| order.role == Role::Entry);
+    if settings.guardrails.trading_window.is_some() && has_entry() {
+        let next_second = Timestamp::from_second(account.now().wall.as_second() + 1);
+        has_come(account, next_second.unwrap_or(Timestamp::MAX));
+    }
+}
+
+/// Whether the wall clock has reached `moment`. If not, the account is woken then.
+fn has_come(account: &mut AccountMut, moment: Timestamp) -> bool {
+    let now = account.now();
+    if now.wall < moment {
+        account.timers().reached(now.mono + Millis::between(now.wall, moment).max(Millis(1)));
+    }
+    now.wall >= moment
+}

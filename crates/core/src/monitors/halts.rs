@@ -1,0 +1,54 @@
+//! Following the day's P&L and the equity, and halting when either reaches its limit.
+
+use pitguard_model::value::{Money, Name};
+use pitguard_risk::config::{Mode, Trailing};
+use pitguard_risk::facts::Halt;
+use pitguard_risk::guardrail::halt_reached;
+
+use crate::context::{AccountMut, AccountRef};
+use crate::record::Record;
+
+pub(super) fn enforce(account: &mut AccountMut) {
+    let view = account.view();
+    if !view.sync.knows_the_present(view.now.mono, view.config.link.ack_timeout) {
+        return;
+    }
+    let equity = view.sync.valuation().verified_equity();
+    raise_peak(account, Trailing::Intraday, equity);
+    for halt in [Halt::DailyLossHalt, Halt::ProfitLock, Halt::MaxDrawdown] {
+        let view = account.view();
+        let (limits, range) = (view.limits(), view.sync.valuation().range());
+        if !view.ledger.day.halts.contains(&halt)
+            && let Some(detail) = halt_reached(halt, limits, range, view.equity(), view.peak())
+        {
+            let flatten = limits.flatten_on_halt && may_ever_flatten(view);
+            account.record(Record::Halted { account: account.name(), halt, detail, flatten });
+        }
+    }
+}
+
+/// Raises the drawdown peak to `equity`, if it trails in this way and is lower.
+pub(super) fn raise_peak(account: &mut AccountMut, trailing: Trailing, equity: Option<Money>) {
+    let view = account.view();
+    let drawdown = view.limits().max_drawdown.filter(|drawdown| drawdown.trailing == trailing);
+    if let Some((drawdown, peak)) = drawdown.zip(equity)
+        && peak > drawdown.peak(view.peak())
+    {
+        let starting_balance = drawdown.starting_balance;
+        account.record(Record::PeakRaised { account: account.name(), peak, starting_balance });
+    }
+}
+
+/// Whether the config lets the daemon ever flatten this account.
+fn may_ever_flatten(account: AccountRef) -> bool {
+    account.settings.mode != Mode::ReadOnly
+        && !account.config.daemon.denies(&account.settings.broker_account)
+}
+
+/// Calls for a flatten, which is owed until it has happened. `scheduled` marks today's `flatten_at`.
+pub(crate) fn owe_flatten(account: &mut AccountMut, why: &'static str, scheduled: bool) {
+    if may_ever_flatten(account.view()) {
+        let why = Name::new_static(why);
+        account.record(Record::FlattenOwed { account: account.name(), why, scheduled });
+    }
+}

@@ -1,0 +1,193 @@
+//! What an account is worth: its marks, cash and equity, and the range of the day's P&L.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use pitguard_model::link::AccountState;
+use pitguard_model::value::{Instrument, Millis, Money, Price};
+use pitguard_risk::config::Trailing;
+
+use super::positions::BrokerPositions;
+use crate::account::AccountLedger;
+use crate::record::Record;
+use crate::timers::Condition;
+use crate::writer::Writer;
+
+/// How often changing marks are journaled.
+const MARKS_EVERY: Millis = Millis::seconds(60);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Valuation {
+    /// Marks that are newer than the ledger's, and when each came.
+    marks: BTreeMap<Instrument, (Price, Timestamp)>,
+    cash: Option<Money>,
+    equity: Option<Equity>,
+    /// When the last account state came that had a mark for every position.
+    usable_at: Option<Millis>,
+    /// The day's lowest and highest P&L.
+    range: Option<(Money, Money)>,
+}
+
+/// The broker's figure for equity, from a report whose positions were the ledger's.
+#[derive(Clone, Copy, Debug)]
+struct Equity {
+    amount: Money,
+    /// The day's P&L when it was read, if the ledger was complete then.
+    day_pnl: Option<Money>,
+    /// Whether it counts a holding that the ledger cannot value.
+    has_unvalued: bool,
+}
+
+impl Valuation {
+    /// The latest mark or fill.
+    pub(crate) fn mark(&self, ledger: &AccountLedger, instrument: Instrument) -> Option<Price> {
+        self.latest_mark(instrument).or_else(|| ledger.positions.holding(instrument)?.mark())
+    }
+
+    /// The broker's mark, if one has come since the last fill.
+    pub(super) fn latest_mark(&self, instrument: Instrument) -> Option<Price> {
+        self.marks.get(&instrument).map(|(mark, _)| *mark)
+    }
+
+    pub(crate) fn day_pnl(&self, ledger: &AccountLedger) -> Option<Money> {
+        ledger.day_pnl(|instrument| self.mark(ledger, instrument))
+    }
+
+    /// The day's lowest and highest P&L so far.
+    pub(crate) fn range(&self) -> Option<(Money, Money)> {
+        self.range
+    }
+
+    pub(crate) fn cash(&self) -> Option<Money> {
+        self.cash
+    }
+
+    /// The equity as the broker last gave it.
+    pub(crate) fn reported_equity(&self) -> Option<Money> {
+        self.equity.map(|equity| equity.amount)
+    }
+
+    /// The same, unless it counts something that the ledger cannot value. Only this raises a peak.
+    pub(crate) fn verified_equity(&self) -> Option<Money> {
+        self.equity.filter(|equity| !equity.has_unvalued).map(|equity| equity.amount)
+    }
+
+    /// The equity that was last read, less whatever the ledger has lost since.
+    pub(crate) fn equity(&self, ledger: &AccountLedger) -> Option<Money> {
+        let Equity { amount, day_pnl: then, .. } = self.equity?;
+        let lost_since = then.map(|then| (then - self.known_day_pnl(ledger)).at_least_zero());
+        Some(amount - lost_since.unwrap_or(Money::ZERO))
+    }
+
+    /// How old the last usable account state is.
+    pub(crate) fn age(&self, now: Millis) -> Option<Millis> {
+        self.usable_at.map(|at| now - at)
+    }
+
+    /// One position that has no mark must not hide what the others lose.
+    fn known_day_pnl(&self, ledger: &AccountLedger) -> Money {
+        ledger.known_day_pnl(|instrument| self.mark(ledger, instrument))
+    }
+
+    /// Takes the marks and the money of an account state, and says whether it was usable.
+    /// `is_complete` says that the ledger lacks no fill that the state may count.
+    pub(super) fn take_state(
+        &mut self,
+        writer: &mut Writer,
+        state: &AccountState,
+        positions: &BrokerPositions,
+        is_complete: bool,
+    ) -> bool {
+        let ledger = writer.ledger();
+        self.marks.retain(|instrument, _| !ledger.positions.qty(*instrument).is_zero());
+        let mut is_usable = true;
+        for position in &state.positions {
+            let instrument = position.instrument;
+            if position.qty.is_zero() || positions.is_unvalued(instrument) {
+                continue;
+            }
+            match instrument.real_price(position.mark) {
+                Some(mark) => _ = self.marks.insert(instrument, (mark, writer.now.wall)),
+                None => is_usable = false,
+            }
+        }
+        // Adopted quantity counts from its first mark, so that one is journaled at once.
+        if self.day_pnl(ledger).is_none() {
+            self.save(writer);
+        }
+        if is_usable {
+            (self.usable_at, self.cash) = (Some(writer.now.mono), state.cash);
+        }
+        if is_usable && !positions.differ() {
+            let day_pnl = is_complete.then(|| self.known_day_pnl(writer.ledger()));
+            let has_unvalued = positions.has_unvalued();
+            let amount = state.equity.filter(|equity| !equity.is_zero());
+            self.equity = amount.map(|amount| Equity { amount, day_pnl, has_unvalued });
+        }
+        is_usable
+    }
+
+    /// A fill is newer than the broker's mark.
+    pub(super) fn drop_mark(&mut self, instrument: Instrument) {
+        self.marks.remove(&instrument);
+    }
+
+    /// Drops the broker's mark if it came before a fill that was made at `time`.
+    pub(super) fn drop_mark_before(&mut self, instrument: Instrument, time: Timestamp) {
+        if self.marks.get(&instrument).is_some_and(|(_, at)| *at < time) {
+            self.marks.remove(&instrument);
+        }
+    }
+
+    pub(super) fn forget_broker(&mut self) {
+        (self.marks, self.cash, self.equity) = (BTreeMap::new(), None, None);
+    }
+
+    pub(super) fn follow_day_pnl(&mut self, ledger: &AccountLedger) {
+        let pnl = self.known_day_pnl(ledger);
+        let (low, high) = self.range.unwrap_or((pnl, pnl));
+        self.range = Some((low.min(pnl), high.max(pnl)));
+    }
+
+    pub(super) fn start_day(&mut self, ledger: &AccountLedger) {
+        self.range = None;
+        let pnl = self.known_day_pnl(ledger);
+        if let Some(equity) = &mut self.equity {
+            equity.day_pnl = equity.day_pnl.and(Some(pnl));
+        }
+    }
+
+    /// Journals changed marks each minute. A flat account's equity is journaled at once if it
+    /// could become the day's closing peak.
+    pub(super) fn save_when_due(&self, writer: &mut Writer) {
+        let is_flat = writer.ledger().open_positions().next().is_none();
+        let drawdown = writer.settings.guardrails.max_drawdown;
+        let is_urgent = is_flat && drawdown.is_some_and(|it| it.trailing == Trailing::EndOfDay);
+        if self.has_unsaved(writer.ledger())
+            && (is_urgent || writer.timers.after_each(Condition::UnsavedMarks, MARKS_EVERY))
+        {
+            self.save(writer);
+        }
+    }
+
+    pub(super) fn save(&self, writer: &mut Writer) {
+        if self.has_unsaved(writer.ledger()) {
+            let marks = self.unsaved_marks(writer.ledger()).collect();
+            let (account, equity) = (writer.name(), self.verified_equity());
+            writer.record(Record::Marks { account, marks, equity });
+        }
+    }
+
+    fn has_unsaved(&self, ledger: &AccountLedger) -> bool {
+        self.unsaved_marks(ledger).next().is_some()
+            || self.verified_equity().is_some_and(|now| Some(now) != ledger.equity)
+    }
+
+    fn unsaved_marks(&self, ledger: &AccountLedger) -> impl Iterator<Item = (Instrument, Price)> {
+        ledger.positions.open().filter_map(|(instrument, holding)| {
+            let mark = self.latest_mark(instrument)?;
+            (holding.mark() != Some(mark) || holding.day_pnl(Some(mark)).is_none())
+                .then_some((instrument, mark))
+        })
+    }
+}

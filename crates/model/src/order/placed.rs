@@ -1,0 +1,354 @@
+//! An order that pitguard knows of, with every reading of it that may be true.
+
+use jiff::Timestamp;
+
+use super::{Fills, OrderEvent, OrderState, Outstanding, Role};
+use crate::link::{BrokerStatus, OrderReport};
+use crate::refusal::{ReasonCode, Refusal};
+use crate::value::{Bracket, Name, OrderId, OrderType, Price, Qty, Size, Terms, Tif};
+
+/// One order, whoever placed it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Order {
+    /// pitguard's id for it, or the broker's if pitguard did not name it.
+    pub id: OrderId,
+    /// Its size and prices, by the broker's last word.
+    pub terms: Terms,
+    /// What it is for.
+    pub role: Role,
+    /// Where it stands.
+    pub state: OrderState,
+    /// What the broker has yet to confirm about it, oldest first.
+    pub unconfirmed: Vec<Unconfirmed>,
+    /// How much of it has filled.
+    pub fills: Fills,
+    /// When pitguard accepted it, or first heard of it.
+    pub placed_at: Timestamp,
+    /// When it went to the broker. Until then, and for an order from the broker, `placed_at`.
+    pub sent_at: Timestamp,
+    /// When anything about it last changed.
+    pub changed_at: Timestamp,
+    /// How long it stays. Only an order that pitguard placed has one.
+    pub tif: Option<Tif>,
+    /// Its size as an agent asked for it.
+    pub asked: Option<Size>,
+    /// An entry's stop and target.
+    pub bracket: Option<Bracket>,
+    /// The ask or bid at which an entry with no limit was judged.
+    pub expected_price: Option<Price>,
+    /// Orders with the same name here cancel each other.
+    pub oco: Option<Name>,
+    /// The entry whose bracket an exit belongs to.
+    pub parent_id: Option<OrderId>,
+    /// The exits that were placed for an entry's fills, at their first size.
+    pub legs: Vec<Leg>,
+    /// The price that an exit is to be moved to, until the broker confirms or refuses that.
+    pub wanted_price: Option<Price>,
+    /// Why the latest cancel or change was not carried out, if it was not.
+    pub refused_command: Option<Box<Refusal>>,
+    /// Whether it was thought ended and turned out to be working. Nobody wants such an order.
+    pub was_revived: bool,
+    /// Whether `link test` placed it, so that the config's limits do not apply.
+    pub is_link_test: bool,
+}
+
+/// One exit of a bracket.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Leg {
+    /// The exit's own id.
+    pub id: OrderId,
+    /// Whether it is the stop, and not the target.
+    pub is_stop: bool,
+    /// Its size when it was placed.
+    pub qty: Qty,
+}
+
+/// Something that may or may not be true of an order.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unconfirmed {
+    /// A cancel was sent.
+    Cancel {
+        /// The command.
+        request_id: OrderId,
+        /// When it was sent.
+        at: Timestamp,
+    },
+    /// A change was sent.
+    Replace {
+        /// The command.
+        request_id: OrderId,
+        /// When it was sent.
+        at: Timestamp,
+        /// What it makes of the order.
+        terms: Terms,
+    },
+    /// The order had these terms until a report changed them unasked. That report may be an old one.
+    Superseded(Terms),
+}
+
+impl Unconfirmed {
+    /// The id of the command behind it and the time of sending, if there is a command.
+    pub fn command(&self) -> Option<(&OrderId, Timestamp)> {
+        match self {
+            Self::Cancel { request_id, at } | Self::Replace { request_id, at, .. } => {
+                Some((request_id, *at))
+            }
+            Self::Superseded(_) => None,
+        }
+    }
+
+    fn terms(&self) -> Option<Terms> {
+        match self {
+            Self::Replace { terms, .. } | Self::Superseded(terms) => Some(*terms),
+            Self::Cancel { .. } => None,
+        }
+    }
+
+    fn asked_terms(&self) -> Option<Terms> {
+        self.command().and(self.terms())
+    }
+}
+
+impl Order {
+    /// An order with nothing filled, and none of the optional parts.
+    pub fn new(id: OrderId, terms: Terms, role: Role, state: OrderState, at: Timestamp) -> Self {
+        Self {
+            id,
+            terms,
+            role,
+            state,
+            unconfirmed: Vec::new(),
+            fills: Fills::default(),
+            placed_at: at,
+            sent_at: at,
+            changed_at: at,
+            tif: None,
+            asked: None,
+            bracket: None,
+            expected_price: None,
+            oco: None,
+            parent_id: None,
+            legs: Vec::new(),
+            wanted_price: None,
+            refused_command: None,
+            was_revived: false,
+            is_link_test: false,
+        }
+    }
+
+    /// Whether anything about it is still to come.
+    pub fn is_open(&self) -> bool {
+        self.state.is_live() || self.state.is_held() || self.fills.unbooked().is_positive()
+    }
+
+    /// The strongest command about it that the broker has yet to confirm.
+    pub fn outstanding(&self) -> Outstanding {
+        let kind = |unconfirmed: &Unconfirmed| match unconfirmed {
+            Unconfirmed::Cancel { .. } => Outstanding::Cancel,
+            Unconfirmed::Replace { .. } | Unconfirmed::Superseded(_) => Outstanding::Replace,
+        };
+        self.unconfirmed.iter().map(kind).max().unwrap_or(Outstanding::Nothing)
+    }
+
+    /// Whether a cancel for it is on its way.
+    pub fn is_being_cancelled(&self) -> bool {
+        self.outstanding() == Outstanding::Cancel
+    }
+
+    /// Whether a report changed its terms unasked, and no snapshot has yet said which are right.
+    pub fn is_disputed(&self) -> bool {
+        self.unconfirmed.iter().any(|it| matches!(it, Unconfirmed::Superseded(_)))
+    }
+
+    /// Every size and price that it may have at the broker.
+    pub fn readings(&self) -> impl Iterator<Item = Terms> {
+        std::iter::once(self.terms).chain(self.unconfirmed.iter().filter_map(Unconfirmed::terms))
+    }
+
+    /// Its terms once every change that was sent has been made.
+    pub fn intended(&self) -> Terms {
+        self.unconfirmed.iter().rev().find_map(Unconfirmed::asked_terms).unwrap_or(self.terms)
+    }
+
+    /// The price at which an exit rests, or is being moved to rest.
+    pub fn intended_price(&self) -> Option<Price> {
+        let intended = self.intended();
+        self.wanted_price.or(intended.stop_price).or(intended.limit_price)
+    }
+
+    /// Whether it becomes a market order at its stop price. No other kind of order protects.
+    pub fn is_stop_market(&self) -> bool {
+        self.terms.order_type == OrderType::Stop
+    }
+
+    /// Whether it is a market order of ours that takes a position off.
+    pub fn is_market_exit(&self) -> bool {
+        self.terms.is_market() && self.role.is_our_exit()
+    }
+
+    /// The most that may still fill.
+    pub fn resting(&self) -> Qty {
+        self.resting_at(self.readings().map(|terms| terms.qty).fold(self.terms.qty, Ord::max))
+    }
+
+    /// The least that may still fill, unless it is cancelled.
+    pub fn resting_at_least(&self) -> Qty {
+        self.resting_at(self.readings().map(|terms| terms.qty).fold(self.terms.qty, Ord::min))
+    }
+
+    fn resting_at(&self, size: Qty) -> Qty {
+        if self.state.is_live() { (size - self.fills.qty()).at_least_zero() } else { Qty::ZERO }
+    }
+
+    /// All by which it may yet move the ledger's position.
+    pub fn unfilled(&self) -> Qty {
+        self.resting() + self.fills.unbooked()
+    }
+
+    /// When a fill of it was made. Whatever the broker's clock says, a fill is no older than an
+    /// order that pitguard placed.
+    pub fn not_before_placed(&self, time: Timestamp) -> Timestamp {
+        if self.tif.is_some() { time.max(self.placed_at) } else { time }
+    }
+
+    /// The size of the stops that were placed for it, or with `false` that of the targets.
+    pub fn legs_qty(&self, stops: bool) -> Qty {
+        self.legs.iter().filter(|leg| leg.is_stop == stops).map(|leg| leg.qty).sum()
+    }
+
+    /// The size of the stops that were placed for it.
+    pub fn stop_legs(&self) -> Qty {
+        self.legs_qty(true)
+    }
+
+    fn target_legs(&self) -> Qty {
+        self.legs_qty(false)
+    }
+
+    /// Whether some of what it has filled has yet to get the stop or the target of its bracket.
+    pub fn lacks_legs(&self) -> bool {
+        let Some(bracket) = self.bracket else { return false };
+        let filled = self.fills.qty();
+        self.stop_legs() < filled || (bracket.take_profit.is_some() && self.target_legs() < filled)
+    }
+
+    /// How much of its exits the bridge has reported ahead of the fills that they are for.
+    pub fn legs_ahead(&self) -> Qty {
+        let legs = self.stop_legs().max(self.target_legs());
+        (legs - self.fills.in_position() - self.fills.taken_back).at_least_zero()
+    }
+
+    /// Moves it on by `event`, and drops whatever that settles.
+    pub fn advance(&mut self, event: OrderEvent) {
+        let (state, outstanding) = (self.state.clone(), self.outstanding());
+        self.state = state.after(event, outstanding);
+        if !self.state.is_live() {
+            (self.unconfirmed, self.wanted_price, self.was_revived) = (Vec::new(), None, false);
+        } else if self.state == OrderState::Working {
+            self.wanted_price.take_if(|wanted| Some(*wanted) == self.terms.price());
+        }
+    }
+
+    /// Notes a cancel or a change that was sent. Of several alike, the first and the latest are kept.
+    pub fn send_command(&mut self, command: Unconfirmed) {
+        if !self.state.is_at_broker() {
+            return;
+        }
+        let is_alike = |it: &Unconfirmed| it.command().is_some() && it.terms() == command.terms();
+        if self.unconfirmed.iter().filter(|it| is_alike(it)).count() > 1
+            && let Some(latest) = self.unconfirmed.iter().rposition(is_alike)
+        {
+            self.unconfirmed.remove(latest);
+        }
+        self.unconfirmed.push(command);
+        self.refused_command = None;
+        self.advance(OrderEvent::CommandsChanged);
+    }
+
+    /// Notes that a cancel or a change was not carried out, and stops wanting another price.
+    pub fn fail_command(&mut self, request_id: Option<&OrderId>, why: Refusal) {
+        self.unconfirmed.retain(|it| it.command().is_none_or(|(id, _)| Some(id) != request_id));
+        (self.wanted_price, self.refused_command) = (None, Some(why.into()));
+        self.advance(OrderEvent::CommandsChanged);
+    }
+
+    /// Takes the broker's last word for the truth, as a snapshot has shown it to be.
+    pub fn confirm(&mut self) {
+        self.unconfirmed.clear();
+        self.advance(OrderEvent::CommandsChanged);
+    }
+
+    /// Counts it as working again, although it was thought ended.
+    pub fn revive(&mut self) {
+        if !self.state.has_ended_unfilled() {
+            return;
+        }
+        self.advance(OrderEvent::Revived);
+        // The owner's own orders, and those of a close, simply live again.
+        self.was_revived = !matches!(self.role, Role::Manual | Role::Closing);
+    }
+
+    /// Takes in a report, which may be a repeat or older than one already seen.
+    pub fn take_report(&mut self, report: &OrderReport) {
+        let is_filled = report.status == BrokerStatus::Filled;
+        let filled = match report.filled_qty {
+            none if none.is_zero() && is_filled => report.terms.qty,
+            filled => filled,
+        };
+        self.fills.reported = self.fills.reported.max(filled);
+        if self.state.is_live() {
+            self.take_terms(report.terms);
+            self.oco = report.oco.clone().filter(|oco| !oco.is_empty()).or(self.oco.take());
+        }
+        self.advance(match report.status {
+            BrokerStatus::Working | BrokerStatus::PartiallyFilled => OrderEvent::Acknowledged,
+            BrokerStatus::Unknown => OrderEvent::LostTrack,
+            BrokerStatus::Filled => OrderEvent::Filled,
+            BrokerStatus::Cancelled => OrderEvent::Cancelled,
+            BrokerStatus::Rejected => {
+                let reason = report.reason.as_deref().unwrap_or("it gave no reason");
+                let detail = format!("the broker refused the order: {reason}");
+                OrderEvent::Rejected(ReasonCode::BrokerRejected.because(detail))
+            }
+        });
+        self.follow_fills();
+    }
+
+    /// A zero in a report gives nothing, and a report changes neither side nor instrument.
+    fn take_terms(&mut self, given: Terms) {
+        let known = |price: Option<Price>| price.filter(|price| !price.is_zero());
+        let reported = Terms {
+            qty: if given.qty.is_positive() { given.qty } else { self.terms.qty },
+            limit_price: known(given.limit_price).or(self.terms.limit_price),
+            stop_price: known(given.stop_price).or(self.terms.stop_price),
+            ..self.terms
+        };
+        let before = std::mem::replace(&mut self.terms, reported);
+        if before == reported {
+            return;
+        }
+        // A bridge handles commands in order, so the change that it reports ends those before it.
+        match self.unconfirmed.iter().position(|it| it.asked_terms() == Some(reported)) {
+            Some(made) => {
+                let later = self.unconfirmed.split_off(made + 1);
+                self.unconfirmed.retain(|it| it.asked_terms().is_none());
+                self.unconfirmed.extend(later);
+            }
+            None if self.unconfirmed.contains(&Unconfirmed::Superseded(before)) => {}
+            None => self.unconfirmed.push(Unconfirmed::Superseded(before)),
+        }
+    }
+
+    /// Draws what follows from its fills: any shows that it worked, and enough of them end it.
+    pub fn follow_fills(&mut self) {
+        let filled = self.fills.qty();
+        if filled.is_zero() {
+            return;
+        }
+        if self.readings().all(|terms| filled >= terms.qty) {
+            self.advance(OrderEvent::Filled);
+        } else if self.state == OrderState::PendingNew {
+            self.advance(OrderEvent::Acknowledged);
+        }
+    }
+}

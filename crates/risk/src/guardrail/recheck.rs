@@ -1,0 +1,85 @@
+//! The chain's own checks, put to what is not a new order: a stop that is loosened or removed,
+//! and an entry that was accepted earlier.
+
+use pitguard_model::order::Proposal;
+use pitguard_model::refusal::{ReasonCode, Refusal};
+
+use super::{Case, Checker, Notes, Verdict, halt, price, readiness, risk, schedule, size};
+use crate::config::AccountConfig;
+use crate::facts::Facts;
+
+/// What stops an account from taking on any more risk.
+const UNHALTED: &[Checker] = &[
+    readiness::kill_switch,
+    readiness::link_down,
+    readiness::stale_account_state,
+    halt::daily_loss_halt,
+    halt::profit_lock,
+    halt::max_drawdown,
+];
+
+const SCHEDULE: &[Checker] = &[schedule::trading_window, schedule::blackouts];
+
+fn all_pass(case: &Case, checks: &[Checker]) -> Verdict {
+    checks.iter().try_for_each(|check| check(case, &mut Notes::unread()))
+}
+
+/// Judges a request that leaves a position less protected. `position` stands for it: a limit order
+/// at its average price, whose bracket is the new stop, if it keeps one. `facts` count the change.
+pub fn loosening(facts: &Facts, account: &AccountConfig, position: &Proposal) -> Verdict {
+    let case = &Case::new(facts, account, position);
+    let limits = [risk::require_stop, risk::loosened_stop];
+    all_pass(case, UNHALTED).and_then(|()| all_pass(case, &limits)).map_err(|mut refusal| {
+        refusal.detail = format!("this would loosen the stop, and {}", refusal.detail);
+        refusal
+    })
+}
+
+/// Whether the account takes entries at this moment, whatever they are.
+pub fn takes_entries(case: &Case) -> Verdict {
+    all_pass(case, UNHALTED)?;
+    all_pass(case, SCHEDULE)
+}
+
+/// A group of limits that an accepted entry must go on fitting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recheck {
+    /// The kill switch, the halts and the schedule.
+    Account,
+    /// The limits on one order.
+    Order,
+    /// The caps on positions. The facts count the entry already, so the case's order has no size.
+    Position,
+    /// The loss budget. The case's order has no size here either.
+    Budget,
+}
+
+impl Recheck {
+    /// The limit that `case` is known to break. A check that lacks its data has nothing to say.
+    pub fn breach(self, case: &Case) -> Option<Refusal> {
+        let groups: &[&[Checker]] = match self {
+            Self::Account => &[UNHALTED, SCHEDULE],
+            Self::Order => &[&[
+                size::instrument_allowlist,
+                size::max_contracts_per_order,
+                price::max_order_value,
+                risk::require_stop,
+                risk::max_risk_per_trade,
+            ]],
+            Self::Position => &[&[
+                size::max_position,
+                size::max_total_position,
+                size::long_only,
+                size::no_hedging,
+                price::max_position_value,
+            ]],
+            Self::Budget => &[&[risk::loss_budget]],
+        };
+        let checks = groups.iter().copied().flatten();
+        let mut refusals = checks.filter_map(|check| check(case, &mut Notes::unread()).err());
+        refusals.find(|refusal| {
+            use ReasonCode::{LinkDown, StaleAccountState, StaleQuote};
+            !matches!(refusal.reason_code, LinkDown | StaleAccountState | StaleQuote)
+        })
+    }
+}

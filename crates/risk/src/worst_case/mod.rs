@@ -1,0 +1,197 @@
+//! The worst that can come of an account as it stands.
+//!
+//! It ranges over all that may still happen: any order that is not known to have ended may fill,
+//! and any cancel or change that is not confirmed may succeed or fail. Every request is judged by
+//! the worst case after it, and the account is judged again after every input.
+
+mod exposure;
+mod stops;
+
+use std::collections::BTreeMap;
+
+use pitguard_model::order::{Order, Role, WantedExit};
+use pitguard_model::value::{Instrument, Price, Qty, Side, Spec};
+
+pub use exposure::{Exposure, Unfilled};
+pub use stops::{Stop, StopLevel, stops};
+
+use crate::facts::AtRisk;
+
+/// All that the worst case of one instrument depends on.
+#[derive(Clone, Debug, Default)]
+pub struct Holding<'a> {
+    /// Its tick size and point value, if they are known.
+    pub spec: Option<Spec>,
+    /// The ledger's position.
+    pub booked: Qty,
+    /// The broker's position, if its report is newer than the last fill.
+    pub reported: Option<Qty>,
+    /// Its latest price.
+    pub mark: Option<Price>,
+    /// Its open orders, whoever placed them.
+    pub orders: Vec<&'a Order>,
+    /// The exits that the position should have.
+    pub wanted: &'a [WantedExit],
+    /// How much has just filled under a bracket whose stop is neither confirmed nor refused yet.
+    pub just_filled: Qty,
+    /// Whether a close is cancelling its orders.
+    pub is_closing: bool,
+}
+
+/// What is lost if every stop fills.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Loss {
+    /// So much, with each required stop counted at its price, working or not.
+    Bounded(AtRisk),
+    /// It cannot be told, for want of a price, a point value or an agreed position.
+    Unknown,
+    /// A position or an entry has no stop at all.
+    Unbounded,
+}
+
+impl Loss {
+    const NOTHING: Self = Self::Bounded(AtRisk::NOTHING);
+
+    fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Bounded(one), Self::Bounded(other)) => Self::Bounded(one.plus(other)),
+            (Self::Unbounded, _) | (_, Self::Unbounded) => Self::Unbounded,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// The worst case of one instrument.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorstCase {
+    /// How far the position could go each way.
+    pub exposure: Exposure,
+    /// The position that stops must cover: the ledger's, and fills that only their exits show yet.
+    pub held: Qty,
+    /// What that position and the working entries lose if every stop fills.
+    pub loss: Loss,
+    /// How much of the position has no reliable stop.
+    pub unprotected: Qty,
+    /// How much of the position should have a stop and has no reliable one.
+    pub required_unprotected: Qty,
+    /// The required stops for which no order is working or on its way, the tightest first.
+    pub missing: Vec<WantedExit>,
+    /// The furthest stop that each part of the position may have, the tightest first.
+    pub levels: Vec<StopLevel>,
+}
+
+/// The worst case of one instrument.
+pub fn worst_case(holding: &Holding) -> WorstCase {
+    let mut exposure = Exposure::of(holding.booked, holding.reported, &holding.orders);
+    let ahead = entries(holding).map(|entry| entry.terms.side.signed(entry.legs_ahead())).sum();
+    let held = holding.booked + ahead;
+    let exit_side = Side::of(held).unwrap_or(Side::Buy).opposite();
+
+    let stops = stops(&holding.orders, exit_side);
+    let (levels, missing) = stops::cover(exit_side, held.abs(), &stops, holding.wanted);
+    exposure.expect_stops(exit_side, missing.iter().map(|exit| exit.qty).sum());
+
+    // What an exit is reported to have filled needs no stop any more.
+    let exits = holding.orders.iter().filter(|order| order.terms.side == exit_side);
+    let gone: Qty = exits.map(|order| order.fills.unbooked()).sum();
+    let reliable = stops.iter().filter(|stop| stop.is_reliable && !holding.is_closing);
+    let protected = gone + reliable.map(|stop| stop.qty).sum();
+    let required: Qty = holding.wanted.iter().filter_map(|it| it.stop.and(Some(it.qty))).sum();
+
+    let has_no_stop = held.abs() > gone + levels.iter().map(|level| level.qty).sum();
+    let has_manual_entry = |side| exposure.unfilled(side).manual > exposure.held_against(side);
+    let position_loss = if exposure.is_disputed() {
+        Loss::Unknown
+    } else if has_no_stop || has_manual_entry(Side::Buy) || has_manual_entry(Side::Sell) {
+        Loss::Unbounded
+    } else {
+        position_loss(holding, exit_side.opposite(), &levels).map_or(Loss::Unknown, Loss::Bounded)
+    };
+    WorstCase {
+        exposure,
+        held,
+        loss: entries(holding).map(|it| entry_loss(holding, it)).fold(position_loss, Loss::plus),
+        unprotected: (held.abs() - protected - holding.just_filled).at_least_zero(),
+        required_unprotected: (required - protected).at_least_zero(),
+        missing,
+        levels,
+    }
+}
+
+fn entries<'a>(holding: &Holding<'a>) -> impl Iterator<Item = &'a Order> {
+    let orders = holding.orders.iter().copied();
+    orders.filter(|order| order.role == Role::Entry && order.unfilled().is_positive())
+}
+
+fn entry_price(entry: &Order) -> Option<Price> {
+    entry.terms.fills_at(entry.expected_price).or(entry.terms.price())
+}
+
+/// The price from which the position's loss is counted. Before its first fill is booked it has no mark.
+fn reference_price(holding: &Holding) -> Option<Price> {
+    let filling = || entries(holding).find(|entry| entry.legs_ahead().is_positive());
+    holding.mark.or_else(|| filling().and_then(entry_price))
+}
+
+fn position_loss(holding: &Holding, side: Side, levels: &[StopLevel]) -> Option<AtRisk> {
+    levels.iter().try_fold(AtRisk::NOTHING, |sum, level| {
+        let (spec, from) = (holding.spec?, reference_price(holding)?);
+        Some(sum.plus(AtRisk::position(spec, side, level.qty, from, level.price)))
+    })
+}
+
+/// The part of an entry whose exits are already working is under those, wherever they have been
+/// moved to, so it counts with the position. The rest will get the stop of its bracket.
+fn entry_loss(holding: &Holding, entry: &Order) -> Loss {
+    let Some(bracket) = entry.bracket else { return Loss::Unbounded };
+    let Some((spec, from)) = holding.spec.zip(entry_price(entry)) else { return Loss::Unknown };
+    let (side, ahead) = (entry.terms.side, entry.legs_ahead().min(entry.unfilled()));
+    let to_come = AtRisk::entry(spec, side, entry.unfilled() - ahead, from, bracket.stop_loss);
+    let mark = reference_price(holding).unwrap_or(from);
+    let to_mark = AtRisk::position(spec, side, ahead, from, mark).without_slippage();
+    Loss::Bounded(to_come.plus(to_mark))
+}
+
+impl WorstCase {
+    /// Whether some part of the position has lost a stop that it had `before`, or has a further one.
+    pub fn is_less_protected_than(&self, before: &Self) -> bool {
+        let exit_side = Side::of(self.held).unwrap_or(Side::Buy).opposite();
+        let covered_within = |case: &Self, price: Price| -> Qty {
+            let is_as_tight =
+                |level: &&StopLevel| exit_side.signed(level.price - price) <= Price::ZERO;
+            case.levels.iter().filter(is_as_tight).map(|level| level.qty).sum()
+        };
+        let has_lost = |level: &StopLevel| {
+            covered_within(self, level.price) < covered_within(before, level.price)
+        };
+        self.unprotected > before.unprotected || before.levels.iter().any(has_lost)
+    }
+}
+
+/// The worst case of each instrument of an account that is held or has an open order.
+#[derive(Clone, Debug, Default)]
+pub struct AccountWorstCase(pub BTreeMap<Instrument, WorstCase>);
+
+impl AccountWorstCase {
+    /// What the account loses if every stop fills.
+    pub fn loss(&self) -> Loss {
+        self.0.values().map(|case| case.loss).fold(Loss::NOTHING, Loss::plus)
+    }
+
+    /// The same, if it can be relied on: it is known, and every position has a reliable stop.
+    pub fn at_risk(&self) -> Option<AtRisk> {
+        match self.loss() {
+            Loss::Bounded(at_risk) if self.0.values().all(|case| case.unprotected.is_zero()) => {
+                Some(at_risk)
+            }
+            _ => None,
+        }
+    }
+
+    /// Each instrument, with each way that a position or a working entry in it goes.
+    pub fn directions(&self) -> impl Iterator<Item = (Instrument, Side)> {
+        self.0.iter().flat_map(|(instrument, case)| {
+            case.exposure.directions().map(|direction| (*instrument, direction))
+        })
+    }
+}
