@@ -30,11 +30,21 @@ fn a_split_a_rename_and_a_withdrawal_reach_the_account() {
 }
 
 #[test]
-fn a_profile_is_chosen_in_the_config() {
+fn a_stop_is_placed_and_a_position_closed_on_a_broker_that_can_do_neither() {
     let with = |profile| SIMULATED.replace("50000", &format!("50000, profile = '{profile}'"));
     Home::new(&with("stocks")).run("run").says(2, "\"stock_api\"");
-    let home = Home::new(&with("no_modify"));
-    home.start().order(&market("BUY", 1)).is(200, "FILLED");
+    let home = Home::new(&with("minimal"));
+    let daemon = home.start();
+    home.cli(&["sim", "price", MES, "5000"]).ok();
+    let mut entry = market("BUY", 2);
+    entry["stop_loss"] = json!(4990);
+    daemon.order(&entry).is(200, "FILLED");
+    eventually("the stop", || {
+        let held = daemon.get("/v1/accounts/sim/positions");
+        (held["positions"][0]["stops"] == json!([{"qty": 2, "price": 4990}])).then_some(())
+    });
+    home.run("flatten sim").says(0, "DONE");
+    assert_eq!((home.positions().len(), home.records("closing_order").len()), (0, 1));
 }
 
 #[test]
