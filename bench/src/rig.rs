@@ -61,6 +61,7 @@ impl<S: Storage> Rig<S> {
             seed: 1,
             default_token,
             passphrase_copy: None,
+            last_config: None,
         };
         let runtime = Runtime::open(storage, now, opening)?;
         let Some(caller) = runtime.engine().state().keyring().authenticate("bench") else {

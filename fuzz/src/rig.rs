@@ -38,6 +38,7 @@ impl Rig {
             seed: 1,
             default_token: Some(Digest::of(TOKEN)),
             passphrase_copy: None,
+            last_config: None,
         };
         let runtime = Runtime::open(disk.clone(), after(Millis(0)), opening).unwrap();
         let (host, asked) = (MemoryHost::default(), String::new());

@@ -44,6 +44,7 @@ struct Session {
     link: Option<LinkId>,
     reconciler: Reconciler,
     closer: Closer,
+    expiry: monitors::ExpiryWatch,
     timers: Timers,
 }
 
@@ -145,6 +146,7 @@ impl Accounts {
         monitors::keep_time(&mut account);
         let result = work(&mut account, &mut session.closer);
         monitors::supervise(&mut account, &mut session.closer);
+        session.expiry.warn(&mut account);
 
         if self.config.accounts.len() > 1 {
             let directions: Vec<_> = account.view().worst_cases().directions().collect();

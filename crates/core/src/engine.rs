@@ -20,7 +20,7 @@ pub use crate::links::Origin;
 pub use crate::outbox::{LinkId, Outbox, Outgoing};
 use crate::outcome::{Outcome, Receipt};
 use crate::reconcile::Reconciler;
-use crate::record::JournalEntry;
+use crate::record::{JournalEntry, Record};
 use crate::request::Call;
 use crate::state::State;
 use crate::throttle::Throttle;
@@ -250,6 +250,11 @@ impl Engine {
         work: impl FnOnce(&mut Reconciler, &mut Writer),
     ) {
         self.accounts.update(now, account, |account, _| account.reconcile(work));
+    }
+
+    /// Applies a record of the runtime's own, and queues it for the journal.
+    pub(crate) fn record(&mut self, now: Now, record: Record) {
+        self.accounts.record(now, record);
     }
 
     /// Whether there is anything to write or to send.

@@ -55,6 +55,11 @@ impl Outbox {
         self.entries.push(entry);
     }
 
+    /// Leaves out the records that `keep` refuses, each of which must have changed nothing.
+    pub(crate) fn retain_entries(&mut self, keep: impl FnMut(&JournalEntry) -> bool) {
+        self.entries.retain(keep);
+    }
+
     pub(crate) fn send(&mut self, link: LinkId, frame: DaemonFrame) {
         self.outgoing.push((link, Outgoing::Frame(frame)));
     }

@@ -79,6 +79,10 @@ pub enum Record {
     AgentRevoked { agent: Name },
     /// So many of an agent's requests were over its allowance in one second.
     RateLimited { agent: Name, count: u64 },
+    /// An agent's refusals have used the share of the journal that is theirs until `repaid_at`.
+    RefusalDebt { agent: Name, repaid_at: Timestamp },
+    /// So many records of an agent's refusals were over that share, and were left out.
+    RefusalsCounted { agent: Name, count: u64 },
 
     /// From here on, `account` names the ledger of `broker_account` at `broker`, which starts on
     /// `day` if it is new. Format 1 named no broker.
@@ -152,6 +156,8 @@ pub enum Record {
     Unprotected { account: Name, instrument: Instrument, qty: Qty, seconds: u64 },
     /// Our own exits opened this position, and it is being closed.
     Overfilled { account: Name, instrument: Instrument, qty: Qty },
+    /// A position is near its last trading day or its first notice day, or past it.
+    ExpiryNear { account: Name, instrument: Instrument, detail: String },
     /// The latest marks and equity.
     Marks { account: Name, marks: BTreeMap<Instrument, Price>, equity: Option<Money> },
     /// The drawdown peak of the account that began with `starting_balance` rose.
@@ -377,6 +383,8 @@ impl Record {
             | Self::PassphraseAccepted { .. }
             | Self::AgentAdded { .. }
             | Self::AgentRevoked { .. }
+            | Self::RefusalDebt { .. }
+            | Self::RefusalsCounted { .. }
             | Self::RateLimited { .. } => None,
             Self::Decision(decision) => decision.account.as_ref(),
             Self::Execution(execution) => Some(&execution.account),
@@ -394,6 +402,7 @@ impl Record {
             | Self::StillUnreconciled { account, .. }
             | Self::Unprotected { account, .. }
             | Self::Overfilled { account, .. }
+            | Self::ExpiryNear { account, .. }
             | Self::CloseBegun { account, .. }
             | Self::ClosingOrder { account, .. }
             | Self::Reconcile { account, .. }
@@ -435,6 +444,8 @@ impl Record {
                 | Self::Marks { .. }
                 | Self::Reconciled { .. }
                 | Self::RateLimited { .. }
+                | Self::RefusalDebt { .. }
+                | Self::RefusalsCounted { .. }
         )
     }
 }

@@ -37,12 +37,17 @@ pub struct Startup {
     pub default_token: Option<Digest>,
     /// The copy of the passphrase's hash that is kept outside the journal.
     pub passphrase_copy: Option<PassphraseHash>,
+    /// The hash of the config that was last in force, which is kept outside the journal too.
+    pub last_config: Option<Digest>,
 }
 
 /// Opens the accounts. The first records say that the daemon has started and what it found, and end
 /// the orders that were never sent.
 pub(crate) fn start(now: Now, startup: Startup) -> Accounts {
     let Startup { config, state, chain, seed, torn_tail, damage, .. } = startup;
+    // Damage may have taken the latest config's record, and left an earlier and looser one.
+    let last_config = startup.last_config.unwrap_or(config.source.hash);
+    let is_outdated = damage.is_some() && state.config().is_some_and(|it| it.hash != last_config);
     let mut accounts = Accounts::new(config, chain, state, seed);
     accounts.record(now, Record::Started { version: Name::new_static(env!("CARGO_PKG_VERSION")) });
     if let Some(detail) = torn_tail {
@@ -63,7 +68,7 @@ pub(crate) fn start(now: Now, startup: Startup) -> Accounts {
         adopt_default_token(&mut accounts, now, token_hash);
     }
     claim_ledgers(&mut accounts, now);
-    let guarded = guarded_config(&mut accounts, now);
+    let guarded = guarded_config(&mut accounts, now, is_outdated);
     let unconfirmed = guarded.is_none() || accounts.state().control.config_unconfirmed;
     if unconfirmed {
         faults.push(CONFIG_UNCONFIRMED.into());
@@ -113,12 +118,13 @@ fn claim_ledgers(accounts: &mut Accounts, now: Now) {
 
 /// The config to start with: the journal's if a passphrase guards it, and else the file's. There
 /// is none if the guarded one is lost.
-fn guarded_config(accounts: &mut Accounts, now: Now) -> Option<Arc<Config>> {
+fn guarded_config(accounts: &mut Accounts, now: Now, is_outdated: bool) -> Option<Arc<Config>> {
     let (config_hash, state) = (accounts.config().source.hash, accounts.state());
-    if state.passphrase().is_none() || state.config().is_some_and(|it| it.hash == config_hash) {
+    let journaled = state.config().filter(|_| !is_outdated);
+    if state.passphrase().is_none() || journaled.is_some_and(|it| it.hash == config_hash) {
         return Some(accounts.shared_config());
     }
-    let guarded = Config::restore(state.config()?).ok()?;
+    let guarded = Config::restore(journaled?).ok()?;
     accounts.record(now, Record::ConfigIgnored { config_hash });
     Some(guarded.into())
 }

@@ -2,6 +2,7 @@
 
 mod arming;
 mod day;
+mod expiry;
 mod halts;
 
 use pitguard_model::refusal::ReasonCode;
@@ -9,6 +10,7 @@ use pitguard_model::value::OrderId;
 
 pub(crate) use self::arming::{disarm, obstacles_to_live};
 pub(crate) use self::day::{accept_clock, keep_time};
+pub(crate) use self::expiry::ExpiryWatch;
 pub(crate) use self::halts::owe_flatten;
 use crate::context::AccountMut;
 use crate::execution::{self, Closer};

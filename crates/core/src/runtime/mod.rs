@@ -4,6 +4,7 @@
 //! Like the engine, a [`Runtime`] has no clock and no I/O of its own. It is handed the time, a
 //! [`Storage`] and a [`Host`], so the daemon, the simulation and the tests all run this one loop.
 
+mod budget;
 mod host;
 mod memory;
 mod recorder;
@@ -24,6 +25,7 @@ use crate::state::{Kill, State};
 pub use pitguard_journal::Error;
 use pitguard_journal::{Anchor, Fault, Journal, Line, Restored, Storage, TornTail};
 
+use budget::{Admission, RefusalBudgets};
 pub use host::{Answer, Committed, Host, LinkGone};
 pub use memory::{Effect, MemoryHost};
 use recorder::Recorder;
@@ -44,6 +46,8 @@ pub struct Opening {
     pub default_token: Option<Digest>,
     /// The copy of the passphrase's hash that is kept outside the journal.
     pub passphrase_copy: Option<PassphraseHash>,
+    /// The hash of the config that was last in force, which is kept outside the journal too.
+    pub last_config: Option<Digest>,
 }
 
 /// The engine, the journal and the clients who wait, with one owner. `C` is its host's
@@ -60,6 +64,7 @@ pub struct Opening {
 pub struct Runtime<S, C = ()> {
     engine: Engine,
     recorder: Recorder<S>,
+    budgets: RefusalBudgets,
     waiting: Waiting<C>,
     kill_search_at: Millis,
     /// Whether the engine has had the host's flatten request, which is yet to be removed.
@@ -73,7 +78,7 @@ impl<S: Storage, C> Runtime<S, C> {
     /// Restores the state and starts the engine. Nothing is written until the first commit, so a
     /// runtime opens on a full disk too. The caller must hold the only right to write `storage`.
     pub fn open(storage: S, now: Now, opening: Opening) -> Result<Self, Error> {
-        let Opening { config, chain, seed, default_token, passphrase_copy } = opening;
+        let Opening { config, chain, seed, default_token, passphrase_copy, last_config } = opening;
         let (journal, Restored { state, torn, damage }) = Journal::open(storage, now.wall, apply)?;
         let startup = Startup {
             config,
@@ -84,10 +89,12 @@ impl<S: Storage, C> Runtime<S, C> {
             damage: describe_damage(&damage),
             default_token,
             passphrase_copy,
+            last_config,
         };
         Ok(Self {
             engine: Engine::start(now, startup),
             recorder: Recorder::new(journal),
+            budgets: RefusalBudgets::default(),
             waiting: Waiting::new(),
             kill_search_at: now.mono,
             has_flatten_request: false,
@@ -129,7 +136,7 @@ impl<S: Storage, C> Runtime<S, C> {
 
     /// When the loop must next go round, by the monotonic clock.
     pub fn next_wake(&self) -> Millis {
-        let own = self.upkeep_at.min(self.kill_search_at);
+        let own = self.upkeep_at.min(self.kill_search_at).min(self.budgets.next_wake());
         own.min(self.engine.next_wake()).min(self.waiting.next_wake())
     }
 
@@ -219,6 +226,7 @@ impl<S: Storage, C> Runtime<S, C> {
     /// Commits, gives waiting clients what is known, makes everything durable and brings the head
     /// up to date.
     pub fn close(mut self, now: Now, host: &mut impl Host<Client = C>) -> io::Result<()> {
+        self.record_budgets(now, Millis::NEVER);
         self.commit(now, host);
         self.waiting.answer(&self.engine, Millis::NEVER, host);
         self.recorder.close(now.wall, self.engine.state())
@@ -234,6 +242,7 @@ impl<S: Storage, C> Runtime<S, C> {
     /// Journals the engine's outbox, with one write and at most one sync, and releases it. Gives
     /// `None` when there is nothing left to do.
     fn write(&mut self, now: Now, host: &mut impl Host) -> Option<Released> {
+        self.record_budgets(now, now.mono);
         let was_failing = self.recorder.is_failing();
         let mut result = Ok(());
         // A checkpoint must match the journal, so upkeep waits until the engine holds no records.
@@ -244,10 +253,11 @@ impl<S: Storage, C> Runtime<S, C> {
             return None;
         }
 
-        let outbox = self.engine.take_outbox();
+        let mut outbox = self.engine.take_outbox();
+        outbox.retain_entries(|entry| self.append(now, entry));
         if !outbox.entries().is_empty() {
             let state = self.engine.state();
-            result = self.recorder.record(now.wall, outbox.entries(), outbox.must_sync(), state);
+            result = self.recorder.write(now.wall, outbox.must_sync(), state);
             let wait = if self.recorder.is_due_to_roll() { Millis(0) } else { UPKEEP_EVERY };
             self.upkeep_at = self.upkeep_at.min(now.mono + wait);
         }
@@ -256,6 +266,22 @@ impl<S: Storage, C> Runtime<S, C> {
             host.journal_failed(error);
         }
         Some(released)
+    }
+
+    /// Appends a record, unless it is over its agent's budget. Says whether it did.
+    fn append(&mut self, now: Now, entry: &JournalEntry) -> bool {
+        match self.budgets.admit(now, &entry.record, self.engine.state()) {
+            Admission::Counted => return false,
+            Admission::Charged(budget) => budget.spend(now, self.recorder.append(entry)),
+            Admission::Free => _ = self.recorder.append(entry),
+        }
+        true
+    }
+
+    fn record_budgets(&mut self, now: Now, counts_due_by: Millis) {
+        for record in self.budgets.poll(now, counts_due_by) {
+            self.engine.record(now, record);
+        }
     }
 
     fn upkeep(&mut self, now: Now) -> io::Result<()> {

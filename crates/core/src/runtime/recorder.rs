@@ -40,15 +40,14 @@ impl<S: Storage> Recorder<S> {
         !self.failing && self.has_grown_by(self.roll_bytes.max(2 * self.journal.checkpoint_bytes()))
     }
 
-    /// After a failure only a sync shows that the disk is back, so every batch then has one.
-    pub(crate) fn record(
+    /// Writes what has been appended. After a failure only a sync shows that the disk is back, so
+    /// every write then has one.
+    pub(crate) fn write(
         &mut self,
         now: Timestamp,
-        entries: &[JournalEntry],
         must_sync: bool,
         state: &State,
     ) -> io::Result<()> {
-        entries.iter().for_each(|entry| self.append(entry));
         let syncs = must_sync || self.failing || self.owes_checkpoint;
         let result = if syncs { self.sync(now, state) } else { self.journal.write() };
         self.note(result)
@@ -73,13 +72,16 @@ impl<S: Storage> Recorder<S> {
         self.journal.bytes_since_checkpoint() >= bytes
     }
 
-    fn append(&mut self, JournalEntry { ts, record }: &JournalEntry) {
-        let backlog = if self.failing { self.journal.unsynced_bytes() } else { 0 };
+    /// Adds a record in memory, and gives the bytes that it takes.
+    pub(crate) fn append(&mut self, JournalEntry { ts, record }: &JournalEntry) -> u64 {
+        let before = self.journal.unsynced_bytes();
+        let backlog = if self.failing { before } else { 0 };
         let room = if record.is_refusal() { SHED_REFUSALS_AT } else { SHED_ALL_AT };
         if backlog >= room || self.journal.append(*ts, record).is_err() {
             self.shed += 1;
             self.owes_checkpoint |= !record.is_refusal();
         }
+        self.journal.unsynced_bytes().saturating_sub(before) as u64
     }
 
     fn sync(&mut self, now: Timestamp, state: &State) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use pitguard_model::value::{Digest, Name};
 use pitguard_risk::config::Source;
 use serde::de::Error;
@@ -35,6 +36,8 @@ struct Control {
     agents: BTreeMap<Name, Arc<Agent>>,
     revoked: BTreeMap<Name, Digest>,
     tested_bridges: BTreeSet<Name>,
+    #[serde(default)]
+    refusal_debts: BTreeMap<Name, Timestamp>,
 }
 
 impl Serialize for State {
@@ -50,6 +53,7 @@ impl Serialize for State {
             agents: own.agents,
             revoked: own.revoked,
             tested_bridges: own.tested_bridges,
+            refusal_debts: own.refusal_debts,
         };
         let accounts = Some(self.ledgers.iter().map(Into::into).collect());
         Checkpoint { control, accounts, books: None, places: self.places.clone() }.serialize(to)
@@ -75,6 +79,7 @@ impl<'de> Deserialize<'de> for State {
             agents: stored.agents,
             revoked: stored.revoked,
             tested_bridges: stored.tested_bridges,
+            refusal_debts: stored.refusal_debts,
         };
         Ok(Self { control, ledgers, places })
     }

@@ -28,6 +28,8 @@ pub(crate) struct Control {
     pub(crate) revoked: BTreeMap<Name, Digest>,
     /// The bridge versions whose latest link test passed.
     pub(crate) tested_bridges: BTreeSet<Name>,
+    /// Until when each agent's refusals have used their share of the journal.
+    pub(crate) refusal_debts: BTreeMap<Name, Timestamp>,
 }
 
 impl Control {
@@ -57,6 +59,10 @@ impl Control {
                 if let Some(gone) = self.agents.remove(agent) {
                     self.revoked.insert(agent.clone(), gone.token_hash);
                 }
+            }
+            Record::RefusalDebt { agent, repaid_at } => {
+                self.refusal_debts.retain(|_, repaid_at| *repaid_at > ts);
+                self.refusal_debts.insert(agent.clone(), *repaid_at);
             }
             Record::LinkTested { bridge, failed_step: None, .. } => {
                 self.tested_bridges.insert(bridge.clone());

@@ -1,10 +1,10 @@
+use pitguard_core::access::Agent;
+use pitguard_core::engine::OperatorRequest;
 use pitguard_journal::{FileId, Storage, verify};
+use pitguard_model::value::Digest;
 use serde_json::json;
 
 use crate::rig::*;
-
-const BUSY: &str =
-    "[daemon]\nmax_requests_per_s = 100000\n[accounts.sim]\nbroker_account = 'Sim101'";
 
 fn head(rig: &Rig) -> String {
     rig.disk.head().unwrap().unwrap().trim().to_owned()
@@ -78,10 +78,18 @@ fn a_runtime_opens_on_a_full_disk_and_starts_killed() {
 fn a_long_outage_sheds_refusals_with_a_count_and_keeps_the_rest() {
     const REFUSALS: usize = 2500;
     let mut rig = Rig::new(BUSY);
+    // It takes several agents, because each has a budget for its refusals.
+    let agents = ["one", "two", "three", "four"];
+    for name in agents {
+        let (token_hash, accounts) = (Digest::of(name), Vec::new());
+        let agent = Agent { name: name.into(), token_hash, accounts, read_only: true };
+        rig.input(|engine, now| engine.operate(now, OperatorRequest::AddAgent(agent), None))
+            .unwrap();
+    }
     rig.disk.set_room(Some(0));
     let padded = json!({"padding": "x".repeat(4000)});
-    for _ in 0..REFUSALS {
-        rig.call("place_order", &padded);
+    for token in agents.iter().cycle().take(REFUSALS) {
+        rig.ask(token, "place_order", &padded);
     }
     assert_eq!(rig.call("flatten_account", &json!({"account": "sim"}))["status"], "DONE");
     rig.disk.set_room(None);
@@ -154,4 +162,17 @@ fn the_kill_file_stops_the_very_next_call_and_returns_if_it_is_deleted() {
     rig.host.kill_file = None;
     rig.wait(1);
     assert!(rig.host.kill_file.is_some());
+}
+
+#[test]
+fn a_position_near_its_expiry_is_warned_of_once_a_day() {
+    let mut rig = Rig::new(PLAIN);
+    rig.order("BUY", 1);
+    rig.fill(&rig.last("submit"), 5000);
+    for (day, warnings) in [("03-01", 0), ("03-17", 1), ("03-18", 2)] {
+        rig.now.wall = format!("2027-{day}T15:00:00Z").parse().unwrap();
+        rig.wait(3);
+        assert_eq!(rig.records("expiry_near").len(), warnings, "{day}");
+    }
+    rig.assert_durable();
 }

@@ -91,7 +91,9 @@ fn the_stories_reach_every_kind_of_record_and_restore() {
     let kinds = complaint.split('`').skip(3).step_by(2);
     let is_absent = |kind: &&str| rigs.iter().all(|it| it.records(kind).is_empty());
     let absent: BTreeSet<_> = kinds.filter(is_absent).collect();
-    assert_eq!(absent, BTreeSet::from(["records_shed"]));
+    // These take megabytes or months, and have tests of their own.
+    let rare = ["expiry_near", "records_shed", "refusal_debt", "refusals_counted"];
+    assert_eq!(absent, BTreeSet::from(rare));
     assert_restores(&rigs[0].disk);
     for rig in &rigs {
         let restored = pitguard_core::runtime::restore(&rig.disk).unwrap();

@@ -1,6 +1,7 @@
 //! The runtime, under virtual time, on a disk that fails.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, missing_docs)]
 
+mod budget;
 mod commit;
 mod fixture;
 mod rig;

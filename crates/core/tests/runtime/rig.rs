@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 
 pub(crate) const MES: &str = "MES 03-27";
 pub(crate) const PLAIN: &str = "[accounts.sim]\nbroker_account = 'Sim101'\n";
+pub(crate) const BUSY: &str =
+    "[daemon]\nmax_requests_per_s = 100000\n[accounts.sim]\nbroker_account = 'Sim101'";
 pub(crate) const TOKEN: &str = "the default agent's token";
 const LINK: LinkId = LinkId(1);
 
@@ -46,12 +48,14 @@ impl Rig {
 
     pub(crate) fn open(disk: Memory, config: &str, wall: Timestamp) -> Self {
         let now = Now { wall, mono: Millis(0) };
+        let stored = pitguard_core::runtime::restore(&disk).unwrap().state;
         let opening = Opening {
             config: Config::load(config).unwrap(),
             chain: Chain::standard(),
             seed: wall.as_millisecond().unsigned_abs(),
             default_token: Some(Digest::of(TOKEN)),
             passphrase_copy: None,
+            last_config: stored.config().map(|config| config.hash),
         };
         let runtime = Runtime::open(disk.clone(), now, opening).unwrap();
         let (host, sent, answers) = (MemoryHost::default(), Vec::new(), Vec::new());

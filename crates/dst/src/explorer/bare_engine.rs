@@ -73,6 +73,7 @@ fn restore(now: Now, config: Config, journal: &[Rc<[JournalEntry]>]) -> Engine {
         damage: None,
         default_token: Some(Digest::of(TOKEN)),
         passphrase_copy: None,
+        last_config: None,
     };
     Engine::start(now, startup)
 }

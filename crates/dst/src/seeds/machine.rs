@@ -110,6 +110,7 @@ impl Machine {
             seed,
             default_token: Some(Digest::of(TOKEN)),
             passphrase_copy: None,
+            last_config: None,
         };
         let mut runtime = Runtime::open(self.disk().clone(), now, opening)
             .map_err(|error| Rule::RestoresWhatWasSynced.broken(error.to_string()))?;

@@ -36,6 +36,8 @@ enum Event {
     PositionMismatch,
     Unreconciled,
     LinkLost,
+    ExpiryNear,
+    RefusalsCounted,
     OrderHeld,
     WrongPassphrase,
 }
@@ -76,6 +78,8 @@ impl Event {
             Record::PositionMismatch(_) => Self::PositionMismatch,
             Record::LinkDown { position_open: true, .. } => Self::LinkLost,
             Record::Decision(it) if it.status == Status::Held => Self::OrderHeld,
+            Record::ExpiryNear { .. } => Self::ExpiryNear,
+            Record::RefusalsCounted { .. } => Self::RefusalsCounted,
             Record::PassphraseRefused { .. } => Self::WrongPassphrase,
             _ => return None,
         })

@@ -10,6 +10,8 @@ use super::{Alert, Event, Urgency};
 
 /// How long after an alert its repeats are gathered into one.
 const QUIET: Duration = Duration::from_secs(10);
+/// The same for an agent that loops, which is journaled each minute for as long as it goes on.
+const QUIET_WHILE_LOOPING: Duration = Duration::from_secs(3600);
 /// The longest pause between tries, as a power of two in seconds.
 const BACKOFF_DOUBLINGS: u32 = 6;
 /// Where a service has a daily quota, each urgency but the highest gets this many alerts at once,
@@ -47,8 +49,9 @@ impl Outbox {
     pub(super) fn take(&mut self, now: Instant) -> Option<Alert> {
         let due = self.waiting().filter(|(due, _)| *due <= now);
         let (_, key) = due.min_by_key(|(due, (event, _))| (event.urgency(), *due))?;
+        let quiet = if key.0 == Event::RefusalsCounted { QUIET_WHILE_LOOPING } else { QUIET };
         let slot = self.slots.get_mut(&key.clone())?;
-        slot.not_before = now + QUIET;
+        slot.not_before = now + quiet;
         slot.waiting.take()
     }
 

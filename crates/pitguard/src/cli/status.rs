@@ -112,6 +112,7 @@ fn print_account(account: &AccountOverview) {
     say!("  Equity     {}{floor}", known(figures.equity.map(money)));
     let halts: Vec<_> = figures.halts.iter().map(|it| it.to_string().to_uppercase()).collect();
     say!("  Halts      {}", if halts.is_empty() { "none".to_owned() } else { halts.join(", ") });
+    account.warnings.iter().for_each(|warning| say!("  WARNING    {warning}"));
     if account.closing {
         say!("  Closing    a close is running, or a flatten is owed");
     }

@@ -49,6 +49,8 @@ pub(super) fn open(home: &Home, _: &Lock, stand_in: StandIn) -> Result<Owner> {
         seed: u64::from_le_bytes(random()?),
         default_token: home.agent_token().ok().map(Digest::of),
         passphrase_copy,
+        last_config: read(&home.config_hash_file())
+            .and_then(|hash| serde_json::from_value(hash.into()).ok()),
     };
     let mut clock = Clock::start();
     let runtime = Runtime::open(journal(home), clock.now(), opening)?;
@@ -67,9 +69,9 @@ fn journal(home: &Home) -> Directory {
     Directory::new(home.audit_dir())
 }
 
-/// What is kept outside the engine: the passphrase's hash, which must outlive damage to the journal;
-/// the webhook's address, which must stay out of it and yet outlive an edit of the config; and the
-/// keyring, by which a connection signs in without waiting for the owner.
+/// What is kept outside the engine: the hashes of the passphrase and the config, which must outlive
+/// damage to the journal; the webhook's address, which must stay out of it and yet outlive an edit
+/// of the config; and the tokens' digests, by which a connection signs in without the owner.
 pub(super) struct Copies {
     home: Home,
     pub(super) webhook: watch::Sender<Option<Webhook>>,
@@ -107,6 +109,7 @@ impl Copies {
         if let Ok(Value::String(hash)) = serde_json::to_value(engine.state().passphrase()) {
             keep(&self.home.passphrase_file(), &hash);
         }
+        keep(&self.home.config_hash_file(), &engine.config().source.hash.to_string());
         let path = self.home.webhook_file();
         match (&*self.webhook.borrow(), engine.config().source.webhook) {
             (Some(Webhook(address)), _) => keep(&path, address),

@@ -77,6 +77,8 @@ paths! {
     simulator_file = "simulator.json";
     /// A copy of the passphrase's hash, which outlives damage to the journal.
     passphrase_file = "passphrase.hash";
+    /// The hash of the config in force, which shows whether damage has cost the journal that config.
+    config_hash_file = "config.hash";
     /// A copy of the webhook's address, which outlives an edit of the config.
     webhook_file = "webhook.url";
 }

@@ -54,6 +54,14 @@ pub(crate) fn headline(record: &Record) -> Option<Headline> {
         Record::RateLimited { agent, count } => {
             say(Warning, &"RATE_LIMITED", format!("{count} requests by {agent} were RATE_LIMITED"))
         }
+        Record::RefusalsCounted { agent, count } => {
+            let text = format!(
+                "{agent} is refused so often that it may be stuck in a loop; {count} records were \
+                 only counted; `pitguard agent revoke {agent}` stops it"
+            );
+            say(Error, &"LOOPING", text)
+        }
+        Record::ExpiryNear { detail, .. } => say(Notice, &"EXPIRY", detail.clone()),
         Record::Execution(it) if it.operation == Amendment::Add => say(Info, &"FILL", fill(it)),
         Record::Execution(it) => say(Info, &"FILL CORRECTED", fill(it)),
         Record::OrderUpdate { order, .. } if order.status == BrokerStatus::Rejected => {

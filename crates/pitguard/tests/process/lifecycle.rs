@@ -111,3 +111,11 @@ fn run_puts_no_starter_config_in_place_of_one_that_has_gone() {
     home.start().order(&market("BUY", 1)).is(403, "LINK_DOWN");
     assert!(!home.path("config.toml").exists());
 }
+
+#[test]
+fn a_home_with_thousands_of_simulated_accounts_starts() {
+    let account =
+        |n| format!("[accounts.a{n}]\nbroker_account = 'B{n}'\nsimulator.starting_cash = 50000\n");
+    let home = Home::new(&(String::from_iter((0..2000).map(account)) + SIMULATED));
+    home.start().order(&market("BUY", 1)).is(200, "FILLED");
+}

@@ -125,6 +125,7 @@ fn on_its_own_day_the_released_home_has_its_halt_pnl_and_keys() {
             seed: 1,
             default_token: None,
             passphrase_copy: None,
+            last_config: None,
         };
         let mut runtime = Runtime::open(Directory::new(home.path("audit")), now, opening).unwrap();
         assert!(!runtime.found_damage());

@@ -64,6 +64,7 @@ fn startup(config: Config, state: State, seed: u64) -> Startup {
         damage: None,
         default_token: Some(Digest::of("default")),
         passphrase_copy: None,
+        last_config: None,
     }
 }
 

@@ -95,6 +95,7 @@ fn examine(home: &Home, found: &mut Findings) {
     if let Some(overview) = overview {
         passphrase(overview, found);
         default_token(home, found);
+        overview.accounts.iter().for_each(|account| positions(account, found));
         if is_running(home) {
             unconfigured_accounts(overview, in_force.as_ref(), found);
             overview.accounts.iter().for_each(|account| readiness(account, found));
@@ -256,6 +257,14 @@ fn unconfigured_accounts(overview: &Overview, config: Option<&Config>, found: &m
                           or list it in deny_accounts";
             found.add(Level::Warning, "bridge", detail, remedy);
         }
+    }
+}
+
+fn positions(account: &AccountOverview, found: &mut Findings) {
+    let name = &account.summary.account;
+    for warning in &account.warnings {
+        let remedy = format!("have the agent close it, or run `pitguard flatten {name}`");
+        found.add(Level::Warning, "position", format!("{name}: {warning}"), &remedy);
     }
 }
 

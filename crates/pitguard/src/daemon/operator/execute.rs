@@ -20,7 +20,6 @@ use crate::daemon::simulated::Simulated;
 use crate::daemon::watch::OPERATOR_WAIT;
 use crate::home::{new_token, random};
 
-/// What the journal calls the command line.
 const SIMULATOR_NOT_STORED: &str = "simulator.json cannot be written, so the simulator's state is NOT \
     stored, and a restart loses its latest changes; make room on the disk";
 

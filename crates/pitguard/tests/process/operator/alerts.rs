@@ -212,3 +212,43 @@ fn held_orders_past_their_share_of_ntfys_quota_wait_and_a_kill_does_not() {
     home.run("kill").ok();
     assert!(hook.next().answer("200 OK").contains("ENGAGED"));
 }
+
+#[test]
+fn a_looping_agent_is_alerted_on_and_cannot_fill_the_disk_even_by_a_restart() {
+    let hook = Hook::new();
+    let home = hook.home("", "");
+    let batch = json!({"account": "sim", "actions": vec!["x".repeat(1000); 100]});
+    let daemon = home.start();
+    daemon.order(&market("BUY", 1)).is(200, "FILLED");
+    for _ in 0..45 {
+        daemon.post("/v1/actions", &batch).is(403, "ALL_ACTIONS_REFUSED");
+    }
+    assert!(hook.expect("refusals_counted")["message"].as_str().unwrap().contains("default"));
+    daemon.stop();
+
+    let daemon = home.start();
+    for _ in 0..15 {
+        daemon.post("/v1/actions", &batch).is(403, "ALL_ACTIONS_REFUSED");
+    }
+    let flatten = daemon.post("/v1/flatten", &json!({"account": "sim"})).is(200, "DONE");
+    assert_eq!(home.records("decision").pop().unwrap()["order_id"], flatten["order_id"]);
+    let bytes = home.journal_text().len();
+    assert!((4_000_000..5_000_000).contains(&bytes), "{bytes}");
+    home.run("audit verify").ok();
+}
+
+#[test]
+fn status_doctor_and_an_alert_warn_of_a_position_at_its_expiry() {
+    let hook = Hook::new();
+    let home = Home::new(&format!("{BRIDGED}[alerts]\nwebhook = '{}'", hook.address("http")));
+    let daemon = home.start();
+    let mut bridge = daemon.bridge();
+    let by_hand = json!({"account": "Sim101", "order_id": "by hand", "instrument": "GC 12-26",
+        "side": "BUY", "qty": 1, "order_type": "MARKET"});
+    bridge.fill(&by_hand, 3000);
+    bridge.state(&json!([{"instrument": "GC 12-26", "qty": 1, "avg_price": 3000, "mark": 3000}]));
+    let warning = "GC 12-26 has its first notice day";
+    assert!(hook.expect("expiry_near")["message"].as_str().unwrap().contains(warning));
+    home.run("status").says(0, warning);
+    assert!(home.run("doctor").stdout.contains(warning));
+}

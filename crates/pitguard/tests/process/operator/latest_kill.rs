@@ -101,6 +101,7 @@ fn with_the_daemon_down_unkill_accepts_a_clock_that_went_back() {
         seed: 1,
         default_token: None,
         passphrase_copy: None,
+        last_config: None,
     };
     let journal = pitguard_journal::Directory::new(home.path("audit"));
     let runtime = pitguard_core::runtime::Runtime::open(journal, now, opening).unwrap();

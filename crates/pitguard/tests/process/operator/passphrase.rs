@@ -127,3 +127,36 @@ fn a_config_that_the_journal_lost_must_be_applied_before_unkill() {
         daemon.order(&market("BUY", 2)).is(200, "FILLED");
     }
 }
+
+#[test]
+fn damage_to_the_latest_config_does_not_bring_back_an_earlier_one() {
+    let (loose, tight) =
+        (format!("{SIMULATED}max_position = 9"), format!("{SIMULATED}max_position = 1"));
+    for file in [&tight, &loose] {
+        let home = Home::new(&loose);
+        home.set_passphrase();
+        home.configure(&tight);
+        home.run_with("config apply", PASSPHRASE).ok();
+        let damaged = home.journal_text().replace("max_position = 1", "max_position = 2");
+        fs::write(home.path("audit/000000000001.jsonl"), damaged).unwrap();
+        home.configure(file);
+
+        let daemon = home.start();
+        home.run_with("unkill", PASSPHRASE).says(1, "UNCONFIRMED");
+        home.configure(&tight);
+        home.run_with("config apply", PASSPHRASE).ok();
+        home.run_with("unkill", PASSPHRASE).ok();
+        daemon.order(&market("BUY", 2)).is(403, "MAX_POSITION");
+    }
+}
+
+#[test]
+fn damage_elsewhere_leaves_the_guarded_config_in_force() {
+    let home = Home::new(&format!("{SIMULATED}max_position = 1"));
+    home.set_passphrase();
+    fs::write(home.path("audit.head"), "garbled").unwrap();
+    home.configure(&format!("{SIMULATED}max_position = 9"));
+    let daemon = home.start();
+    home.run_with("unkill", PASSPHRASE).ok();
+    daemon.order(&market("BUY", 2)).is(403, "MAX_POSITION");
+}
