@@ -252,12 +252,25 @@ pub(super) fn take_report(ledger: &mut AccountLedger, now: Timestamp, update: &O
     if ledger.orders.get(id).is_none() {
         adopt(ledger, now, update);
     }
+    let revived = ledger.orders.get(id).filter(|_| update.resurfaced);
+    let is_wanted = revived.is_some_and(|order| is_still_wanted(ledger, order));
     change(ledger, now, id, |order| {
         if update.resurfaced {
-            order.revive();
+            order.revive(is_wanted);
         }
         order.take_report(update.order);
     });
+}
+
+/// Whether an order that was thought ended may go on working. The owner's may, and a close's. So
+/// may a stop or a target at a wanted price: cancelling it would only call for another.
+fn is_still_wanted(ledger: &AccountLedger, order: &Order) -> bool {
+    let mut exits = ledger.wanted.get(&order.terms.instrument).into_iter().flat_map(|it| &it.exits);
+    let price_of = |exit: &WantedExit| if order.is_stop_market() { exit.stop } else { exit.target };
+    match order.role {
+        Role::Manual | Role::Closing => true,
+        role => role.protects() && exits.any(|exit| price_of(exit) == order.terms.price()),
+    }
 }
 
 /// Takes in an order that the ledger lacks. Only the bridge's own have a parent. One that pitguard

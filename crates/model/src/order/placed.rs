@@ -46,7 +46,7 @@ pub struct Order {
     pub wanted_price: Option<Price>,
     /// Why the latest cancel or change was not carried out, if it was not.
     pub refused_command: Option<Box<Refusal>>,
-    /// Whether it was thought ended and turned out to be working. Nobody wants such an order.
+    /// Whether it was thought ended and turned out to be working, with nobody wanting it any more.
     pub was_revived: bool,
     /// Whether `link test` placed it, so that the config's limits do not apply.
     pub is_link_test: bool,
@@ -278,14 +278,14 @@ impl Order {
         self.advance(OrderEvent::CommandsChanged);
     }
 
-    /// Counts it as working again, although it was thought ended.
-    pub fn revive(&mut self) {
+    /// Counts it as working again, although it was thought ended. Unless it `is_wanted`, it is
+    /// then to be cancelled.
+    pub fn revive(&mut self, is_wanted: bool) {
         if !self.state.has_ended_unfilled() {
             return;
         }
         self.advance(OrderEvent::Revived);
-        // The owner's own orders, and those of a close, simply live again.
-        self.was_revived = !matches!(self.role, Role::Manual | Role::Closing);
+        self.was_revived = !is_wanted;
     }
 
     /// Takes in a report, which may be a repeat or older than one already seen.
