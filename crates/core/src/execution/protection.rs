@@ -34,9 +34,7 @@ pub(super) fn enforce(account: &mut AccountMut, closer: &mut Closer) {
             let qty = account.ledger().positions.qty(instrument);
             account.record(Record::Overfilled { account: account.name(), instrument, qty });
             closer.close_because(account, Some(instrument), "our own exits opened it");
-        } else if place_missing_exits(account, instrument, missing_for) == Protection::Hopeless
-            && account.timers().every(Condition::ClosedForItsStop(instrument), RETRY_AFTER)
-        {
+        } else if place_missing_exits(account, instrument, missing_for) == Protection::Hopeless {
             report_unprotected(account, instrument, case.required_unprotected);
             closer.close_because(
                 account,
@@ -197,7 +195,10 @@ fn place_missing_exits(
     let is_stranded = missing_for >= a_try + ack_timeout
         && !has_just_failed
         && is_not_getting_out(view, instrument, &case);
-    if is_stranded || (is_replacement && places_stop && was_refused) {
+    // A close that failed is not tried again for a while. Until then the stop is.
+    if (is_stranded || (is_replacement && places_stop && was_refused))
+        && account.timers().every(Condition::ClosedForItsStop(instrument), RETRY_AFTER)
+    {
         return Protection::Hopeless;
     }
     let cause = Cause {

@@ -5,7 +5,7 @@ use std::mem;
 use jiff::Timestamp;
 use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply, Startup};
 use pitguard_core::outcome::Receipt;
-use pitguard_core::record::JournalEntry;
+use pitguard_core::record::{JournalEntry, Record};
 use pitguard_core::replay::redecide;
 use pitguard_core::request::Call;
 use pitguard_core::state::State;
@@ -179,9 +179,13 @@ impl World {
     }
 
     fn assert_journaled_as_sent(&self, sent: &Submit) {
-        let mut decisions = self.journal.iter().filter_map(JournalEntry::decision);
-        let decided = decisions.rfind(|decision| decision.order_id == sent.order_id);
-        let terms = decided.and_then(|decision| decision.order).map(|order| order.terms);
+        let terms = self.journal.iter().rev().find_map(|entry| match &entry.record {
+            Record::Decision(it) if it.order_id == sent.order_id => it.order.map(|it| it.terms),
+            Record::ClosingOrder { order_id, terms, .. } if *order_id == sent.order_id => {
+                Some(*terms)
+            }
+            _ => None,
+        });
         assert!(
             !self.disk_works || terms == Some(sent.terms),
             "sent {sent:?}, journaled {terms:?}"
