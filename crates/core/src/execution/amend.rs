@@ -111,6 +111,14 @@ pub(super) fn reprice(account: &mut AccountMut, id: &OrderId, price: Price) {
     }
 }
 
+/// Keeps the clock of each cancel that is on its way, whoever last wanted it. Otherwise a broker
+/// that refuses a cancel at once could be asked again at once, without end.
+pub(super) fn time_cancels(account: &mut AccountMut) {
+    for id in account.open_orders(Order::is_being_cancelled) {
+        account.timers().keep(&Condition::Unwanted(id, None));
+    }
+}
+
 fn is_due(account: &mut AccountMut, condition: Condition) -> bool {
     let ack_timeout = account.config().link.ack_timeout;
     account.timers().every(condition, ack_timeout)
