@@ -29,6 +29,7 @@ fn book(ledger: &mut AccountLedger, now: Timestamp, fill: &Execution) {
     let is_late = ledger.last_adoption.is_some_and(|adopted_at| made_at <= adopted_at);
     let traded = ledger.positions.book(now, fill, is_late.then_some(made_at));
 
+    note_overfill_after(ledger, fill);
     let time = fill.time.min(now);
     if traded.reduced {
         let last = ledger.pace.last_exit.entry(fill.instrument.root).or_insert(time);
@@ -151,6 +152,22 @@ pub(super) fn note_overfill(ledger: &mut AccountLedger, id: &OrderId) {
     let is_exit = order.role.is_our_exit() || order.role == Role::Closing;
     if is_exit && Side::of(ledger.positions.qty(instrument)) == Some(side) {
         ledger.overfilled.insert(instrument, side);
+    }
+}
+
+/// Notes an overfill by an exit that traded after `late`, and was reported before it.
+///
+/// Long 2: someone sells 2 by hand, and then our target sells 2. Booked the other way round, the
+/// target seems to close the position, and the sale by hand to open one.
+fn note_overfill_after(ledger: &mut AccountLedger, late: &Execution) {
+    if ledger.pace.last_exit.get(&late.instrument.root).is_none_or(|last| *last <= late.time) {
+        return;
+    }
+    let fills = ledger.executions.values().map(|seen| &seen.fill);
+    let standing =
+        fills.filter(|it| it.instrument == late.instrument && it.operation != Amendment::Remove);
+    if let Some(id) = standing.max_by_key(|it| it.time).and_then(|it| it.order_id.clone()) {
+        note_overfill(ledger, &id);
     }
 }
 
