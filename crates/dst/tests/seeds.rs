@@ -20,13 +20,11 @@ fn evaluate(budget: bool) -> Breaches {
 }
 
 #[test]
-#[ignore = "the engine does not yet keep to the capability profiles"]
 fn no_promise_is_broken_and_every_fault_and_reason_code_is_reached() {
     assert_eq!(run(0..300).unreached(), [""; 0]);
 }
 
 #[test]
-#[ignore = "the engine does not yet keep to the capability profiles"]
 fn a_seed_gives_the_same_journal_each_time_and_no_other_seed_does() {
     let head = |seed| run_seed(seed, false).unwrap().head.unwrap();
     assert_eq!(head(1), head(1));
@@ -34,7 +32,6 @@ fn a_seed_gives_the_same_journal_each_time_and_no_other_seed_does() {
 }
 
 #[test]
-#[ignore = "the engine does not yet keep to the capability profiles"]
 fn the_loss_budget_prevents_the_breaches_that_halts_alone_allow() {
     let (with, without) = (evaluate(true), evaluate(false));
     assert_eq!((with.days, with.breached), (60, 0));

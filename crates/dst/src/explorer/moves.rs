@@ -1,6 +1,7 @@
 //! What the agent, the operator, the market and the clock can do.
 
 use pitguard_core::request::{Call, Operation};
+use pitguard_model::link::Brackets;
 use pitguard_model::value::{Millis, OrderId, Price, Qty, Side, Terms};
 
 use super::openings::ROLLS_AFTER;
@@ -207,7 +208,13 @@ impl State<'_> {
         let at = |points| self.price() + held.signed(Price::whole(points));
         let about = |fields: String| format!("{},{fields}", self.instrument_field());
         Some(match step {
-            Move::Place(order) => (Operation::PlaceOrder, about(order.fields(self.price()))),
+            Move::Place(order) => {
+                let broker = self.world.plan.profile.capabilities();
+                let pairs_exits = broker.oco || broker.brackets != Brackets::None;
+                let order =
+                    Order { take_profit: order.take_profit.filter(|_| pairs_exits), ..*order };
+                (Operation::PlaceOrder, about(order.fields(self.price())))
+            }
             Move::SetStop(points) => {
                 (Operation::SetExits, about(format!(r#""stop_loss":{}"#, at(-points))))
             }

@@ -31,6 +31,8 @@ pub(super) struct Account<'a> {
     pub(super) entries_sent_at: Vec<Timestamp>,
     /// Whether the books have changed behind the daemon's back since it last matched them.
     pub(super) changed_unseen: bool,
+    /// Whether quantity has come or gone since then with no fill that the daemon can ever see.
+    pub(super) has_lost_track: bool,
     /// Whether a position has ever come about that none of the daemon's entries opened.
     had_foreign_position: bool,
     pub(super) flatten_is_pending: bool,
@@ -63,6 +65,7 @@ impl<'a> Account<'a> {
             sent: BTreeMap::new(),
             entries_sent_at: Vec::new(),
             changed_unseen: false,
+            has_lost_track: false,
             had_foreign_position: false,
             flatten_is_pending: false,
             banned_for: Millis(0),
@@ -94,9 +97,8 @@ impl<'a> Account<'a> {
         }
     }
 
-    /// Quantity may have come or gone with no fill that the daemon can ever see.
     fn lose_track(&mut self) {
-        self.changed_unseen = true;
+        (self.changed_unseen, self.has_lost_track) = (true, true);
         self.days.lose_track();
         self.required_stops.clear();
     }
@@ -109,7 +111,7 @@ impl<'a> Account<'a> {
     /// The ledger is known to match the broker's again.
     pub(super) fn start_clean(&mut self) {
         self.had_foreign_position |= self.changed_unseen;
-        (self.changed_unseen, self.days_begun) = (false, 0);
+        (self.changed_unseen, self.has_lost_track, self.days_begun) = (false, false, 0);
         self.excused_exits.clear();
     }
 
@@ -163,7 +165,7 @@ impl<'a> Account<'a> {
         if let Some(oco) = order.report.oco.clone().filter(|_| order.unfilled().is_zero()) {
             self.filled_in_group.entry(oco).or_insert(id.clone());
         }
-        self.changed_unseen |= is_second_leg;
+        self.changed_unseen |= is_second_leg || purpose == Purpose::Manual;
 
         let (opened, has_bracket) = (fill.qty - closed, self.asked_stops.contains_key(id));
         self.follow_required_stop(order, held, closed, opened);

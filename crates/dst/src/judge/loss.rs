@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use pitguard_model::link::DaemonFrame;
-use pitguard_model::value::{Instrument, Money, OrderType, Price, Side, Terms};
+use pitguard_model::value::{Instrument, Money, OrderType, Price, Qty, Side, Terms};
 
 use super::account::Account;
 use super::{BrokerBooks, Prices, Rule, Verdict};
@@ -66,22 +66,25 @@ impl Account<'_> {
         };
         let Some(after) = self.measure_budget(books, prices) else { return Ok(()) };
         let Budget { limit, worst_equity, .. } = after;
+        let unseen_move = |instrument: Instrument, qty: Qty| {
+            let listing = self.plan.listings.iter().find(|it| it.instrument == instrument);
+            let moved = listing.zip(prices.get(&instrument));
+            moved.map_or(Money::ZERO, |(it, prices)| it.spec.value(qty.abs(), prices.moved_unseen))
+        };
+        let fall = (before.worst_equity - worst_equity).at_least_zero();
         let markets_share = match cause {
             Cause::Command => Money::ZERO,
-            Cause::UnlimitedEntry(terms) => {
-                let listing =
-                    self.plan.listings.iter().find(|it| it.instrument == terms.instrument);
-                let unseen = listing.zip(prices.get(&terms.instrument));
-                unseen.map_or(Money::ZERO, |(it, at)| it.spec.value(terms.qty, at.moved_unseen))
+            Cause::UnlimitedEntry(terms) => unseen_move(terms.instrument, terms.qty),
+            Cause::Market if before.is_covered && after.is_covered => fall,
+            // A position that waits for its stop loses what the market takes, and may have been
+            // opened on the far side of a gap.
+            Cause::Market => {
+                let holdings = books.holdings(self.plan.name);
+                let gaps: Money = holdings.map(|(it, held)| unseen_move(*it, held.qty)).sum();
+                fall.max(before.equity - after.equity) + gaps
             }
-            Cause::Market if before.is_covered && after.is_covered => {
-                before.worst_equity - worst_equity
-            }
-            // Nothing bounds what a position loses while it waits for its stop.
-            Cause::Market => (before.worst_equity - worst_equity).max(before.equity - after.equity),
         };
-        let excused =
-            before.excused + markets_share.at_least_zero() + (limit - before.limit).at_least_zero();
+        let excused = before.excused + markets_share + (limit - before.limit).at_least_zero();
         self.budget = Some(Budget { excused, ..after });
         Rule::LossIsBounded.holds(worst_equity + excused >= limit, || {
             let name = self.plan.name;

@@ -57,6 +57,8 @@ pub(crate) struct Judge<'a> {
     accounts: BTreeMap<&'a str, Account<'a>>,
     prices: BTreeMap<Instrument, Prices>,
     requests: Requests,
+    /// How many order commands have been sent since time last passed.
+    commands_at_once: u32,
     /// Whether nothing has gone wrong since the ledger last matched the broker's.
     is_steady: bool,
     access: Access,
@@ -78,6 +80,7 @@ impl<'a> Judge<'a> {
             accounts: accounts.collect(),
             prices: BTreeMap::new(),
             requests: Requests::default(),
+            commands_at_once: 0,
             is_steady: false,
             access: Access::Open,
             disk_is_sound: true,
@@ -175,6 +178,7 @@ impl<'a> Judge<'a> {
         time: Millis,
         daemon_runs: bool,
     ) -> Verdict {
+        self.commands_at_once = 0;
         self.time_missing_stops(books, time, daemon_runs)?;
         let (is_steady, is_killed) = (self.is_steady && daemon_runs, self.is_killed);
         self.accounts.values_mut().try_for_each(|account| {
@@ -295,6 +299,9 @@ impl<'a> Judge<'a> {
                 account.days.is_halted |= self.disk_is_sound;
                 account.flatten_is_pending |= may_queue && account.plan.limits.flatten_on_halt;
                 account.note_flat(books);
+            }
+            (Record::ClosingOrder { order_id, terms, .. }, _) => {
+                self.accepted.insert(order_id.clone(), terms.qty);
             }
             (Record::CloseEnded { order_id, status: Status::Done, .. }, Some(account)) => {
                 account.close_is_done(books, order_id)?;

@@ -36,6 +36,8 @@ pub enum Rule {
     KillHoldsStops,
     /// The daemon asks nothing of a broker that the broker has said it cannot do.
     WithinCapabilities,
+    /// The daemon and the broker never answer each other without end.
+    ComesToRest,
     /// No command lets a loss limit be reached, and no day goes beyond one, where that is promised.
     LossIsBounded,
     /// A crash damages nothing, and restores the state as it was at the last sync.

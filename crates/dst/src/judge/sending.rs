@@ -6,6 +6,9 @@ use super::account::Purpose;
 use super::{BrokerBooks, Judge, Rule, Verdict, setup_error};
 use crate::plan::Access;
 
+/// Far more than a flatten or an agent's burst of requests can need.
+const COMMANDS_AT_ONCE_MAX: u32 = 200;
+
 impl Judge<'_> {
     /// `is_synced` says whether an entry's decision is on disk, and `in_flight` are the orders
     /// that have been sent and have not reached the broker, with their accounts.
@@ -24,6 +27,10 @@ impl Judge<'_> {
             | DaemonFrame::FlattenAccount(Command { live, .. }) => *live,
             _ => return Ok(()),
         };
+        self.commands_at_once += 1;
+        Rule::ComesToRest.holds(self.commands_at_once <= COMMANDS_AT_ONCE_MAX, || {
+            format!("over {COMMANDS_AT_ONCE_MAX} commands are sent with no time between them")
+        })?;
         let is_permitted = !self.is_forbidden() && (!live || self.access == Access::Unarmed);
         Rule::Permitted.holds(is_permitted, || format!("{frame:?} under {:?}", self.access))?;
         if let DaemonFrame::Cancel(Command { account, body, .. }) = frame

@@ -87,15 +87,20 @@ impl Account<'_> {
         closed: Qty,
         opened: Qty,
     ) {
+        if self.has_lost_track {
+            return self.required_stops.clear();
+        }
         let terms = order.report.terms;
         // What one of the daemon's exits opens is not wanted, so it cannot be left unguarded.
         let needs_stop = self.asked_stops.contains_key(&order.report.order_id)
             || self.purpose(order) == Purpose::Exit;
         let required = self.required_stops.entry(terms.instrument).or_default();
         let opposed = required.on(terms.side.opposite());
-        // A stop or its partner uses itself up. Any other order closes what has no stop first.
+        // A stop or its partner uses itself up. Any other order closes what has no stop first, if
+        // the daemon knows of that.
         let uses_a_stop = terms.is_stop() || order.report.oco.is_some();
-        let unrequired = if uses_a_stop { Qty::ZERO } else { held.abs() - opposed };
+        let unrequired =
+            if uses_a_stop || self.changed_unseen { Qty::ZERO } else { held.abs() - opposed };
         required.qty += terms.side.signed((closed - unrequired).at_least_zero().min(opposed));
         if needs_stop {
             required.qty += terms.side.signed(opened);

@@ -12,6 +12,7 @@ use pitguard_core::engine::{Engine, OperatorRequest};
 use pitguard_core::request::Call;
 use pitguard_journal::Storage;
 use pitguard_model::link::Brackets;
+use pitguard_model::order::Actor;
 use pitguard_model::value::{Millis, Now, OrderType, Price, Qty, Terms};
 
 use crate::judge::{Breaches, Verdict, catch_panic};
@@ -450,9 +451,7 @@ impl<'a> Run<'a> {
         self.steps_until_crash = None;
         self.recover()?;
         for account in &self.world.plan.accounts {
-            self.with_engine(|engine, now| {
-                engine.flatten(now, pitguard_model::order::Actor::Operator, account.name)
-            });
+            self.with_engine(|engine, now| engine.flatten(now, Actor::Operator, account.name));
         }
         self.world.commit()?;
         self.recover()?;
