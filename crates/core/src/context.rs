@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use pitguard_model::link::{Brackets, Capabilities, Command, DaemonFrame};
 use pitguard_model::order::{Actor, Order};
 use pitguard_model::refusal::{ReasonCode, Refusal};
-use pitguard_model::value::{Instrument, Money, Name, Now, OrderId, Price, Side, Spec};
+use pitguard_model::value::{Instrument, Millis, Money, Name, Now, OrderId, Price, Side, Spec};
 use pitguard_risk::config::{AccountConfig, Config, Guardrails, Mode};
 use pitguard_risk::facts::{LinkState, QuoteFacts};
 use pitguard_risk::guardrail::Chain;
 use pitguard_risk::worst_case::{AccountWorstCase, Exposure, Holding, WorstCase, worst_case};
 
-use crate::account::AccountLedger;
+use crate::account::{AccountLedger, LEGS_EXPECTED_WITHIN};
 use crate::links::Link;
 use crate::outcome::Status;
 use crate::reconcile::{Reconciler, Step};
@@ -128,6 +128,7 @@ impl<'a> AccountRef<'a> {
     }
 
     /// The instruments in which a bracket's exits may be working although the ledger lacks them.
+    /// A report that is overdue may have been lost, which only a later snapshot can tell.
     pub(crate) fn awaiting_legs(&self) -> impl Iterator<Item = Instrument> + use<'a> {
         let brackets = self.capabilities().brackets;
         let may_have_legs = move |entry: &&Order| match brackets {
@@ -135,8 +136,15 @@ impl<'a> AccountRef<'a> {
             Brackets::FullFill => entry.fills.qty() >= entry.terms.qty,
             Brackets::None => false,
         };
-        let entries = self.ledger.awaiting_legs(self.now.wall, !self.sync.awaits_snapshot());
-        entries.filter(may_have_legs).map(|entry| entry.terms.instrument)
+        let (is_reconciled, ack_timeout) =
+            (!self.sync.awaits_snapshot(), self.config.link.ack_timeout);
+        let snapshot_age = self.sync.snapshot_age(self.now.wall);
+        let is_awaited = move |(_, age): &(&Order, Millis)| {
+            let waits_for = ack_timeout.min(snapshot_age) + LEGS_EXPECTED_WITHIN;
+            !is_reconciled || *age < waits_for
+        };
+        let entries = self.ledger.lacking_legs(self.now.wall).filter(is_awaited);
+        entries.map(|(entry, _)| entry).filter(may_have_legs).map(|entry| entry.terms.instrument)
     }
 
     pub(crate) fn awaits_legs(&self, instrument: Instrument) -> bool {

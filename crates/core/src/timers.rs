@@ -34,6 +34,8 @@ pub(crate) enum Condition {
     Mispriced(OrderId, Price),
     /// A stop works at a broker that can move it only by cancelling it.
     StopWorking(OrderId),
+    /// A bracket has filled, and the bridge has not reported its exits.
+    AwaitingLegs(Instrument),
     /// A position lacks some of its required stops. This is the position's own clock.
     StopMissing(Instrument),
     /// The daemon has placed a missing stop again.

@@ -18,7 +18,7 @@ use crate::outcome::Subject;
 use crate::record::Execution;
 
 /// How long after a bracket's fill a sound link may take to report its exits.
-pub(super) const LEGS_EXPECTED_WITHIN: Millis = Millis::seconds(1);
+pub(crate) const LEGS_EXPECTED_WITHIN: Millis = Millis::seconds(1);
 
 /// pitguard's copy of one account at one broker.
 #[derive(Clone, Debug, PartialEq)]
@@ -143,17 +143,10 @@ impl AccountLedger {
         self.legs_due.iter().filter_map(entry)
     }
 
-    /// The entries whose exits the bridge may have placed and not yet reported. Unless the orders
-    /// `are_reconciled`, that report may have been lost, and only a snapshot can tell.
-    pub(crate) fn awaiting_legs(
-        &self,
-        now: Timestamp,
-        are_reconciled: bool,
-    ) -> impl Iterator<Item = &Order> {
-        let is_awaited = move |(entry, age): &(&Order, Millis)| {
-            entry.lacks_legs() && (!are_reconciled || *age < LEGS_EXPECTED_WITHIN)
-        };
-        self.filled_brackets(now).filter(is_awaited).map(|(entry, _)| entry)
+    /// The entries that lack exits which the bridge should have placed, with how long ago each
+    /// last filled.
+    pub(crate) fn lacking_legs(&self, now: Timestamp) -> impl Iterator<Item = (&Order, Millis)> {
+        self.filled_brackets(now).filter(|(entry, _)| entry.lacks_legs())
     }
 
     /// How much of `instrument` has filled `within` so long, under a bracket whose stop the broker

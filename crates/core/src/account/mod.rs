@@ -14,6 +14,7 @@ mod wanted;
 
 pub(crate) use closes::Close;
 pub use ledger::AccountLedger;
+pub(crate) use ledger::LEGS_EXPECTED_WITHIN;
 pub(crate) use pace::DuplicateKey;
 pub(crate) use update::apply;
 pub(crate) use wanted::{Due, WantedExits, WayOut};

@@ -15,13 +15,14 @@ use super::close::{Closer, RETRY_AFTER};
 use super::cover::{Cause, Plan};
 use super::groups::{self, Group};
 use super::{amend, queue};
-use crate::account::{Due, WayOut};
+use crate::account::{Due, LEGS_EXPECTED_WITHIN, WayOut};
 use crate::context::{AccountMut, AccountRef};
 use crate::reconcile::Confidence;
 use crate::record::Record;
 use crate::timers::Condition;
 
 pub(super) fn enforce(account: &mut AccountMut, closer: &mut Closer) {
+    look_for_overdue_legs(account);
     for instrument in watched(account.view()) {
         let case = account.view().worst_case(instrument);
         let missing_for = run_clocks(account, instrument, &case);
@@ -41,6 +42,16 @@ pub(super) fn enforce(account: &mut AccountMut, closer: &mut Closer) {
                 Some(instrument),
                 "its required stop could not be placed",
             );
+        }
+    }
+}
+
+/// Asks for a snapshot when a bracket's exits are late. If only their report was lost, a second
+/// stop, or a way out that left them working, would let them open a position.
+fn look_for_overdue_legs(account: &mut AccountMut) {
+    for instrument in account.view().awaiting_legs().collect::<BTreeSet<_>>() {
+        if account.timers().after_each(Condition::AwaitingLegs(instrument), LEGS_EXPECTED_WITHIN) {
+            account.request_snapshot();
         }
     }
 }

@@ -13,6 +13,7 @@ mod positions;
 mod snapshots;
 mod valuation;
 
+use jiff::Timestamp;
 use pitguard_model::link::{AccountState, Amendment, ExecutionReport, OrderReport, Snapshot};
 use pitguard_model::order::Role;
 use pitguard_model::value::{Instrument, Millis, Name, OrderId, Qty};
@@ -139,6 +140,11 @@ impl Reconciler {
     /// Whether a snapshot has been applied that was asked for after `step`.
     pub(crate) fn has_snapshot_since(&self, step: Step) -> bool {
         self.requests.answered() > step
+    }
+
+    /// How long ago the latest snapshot that was applied was asked for.
+    pub(crate) fn snapshot_age(&self, now: Timestamp) -> Millis {
+        self.requests.answered_at().map_or(Millis::NEVER, |at| Millis::apart(at, now))
     }
 
     /// Whether the account waits for a snapshot before any of its orders can be believed.

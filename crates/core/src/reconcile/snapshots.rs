@@ -87,6 +87,11 @@ impl SnapshotRequests {
         self.answered.map_or(0, |(step, _)| step)
     }
 
+    /// The same by the wall clock.
+    pub(super) fn answered_at(&self) -> Option<Timestamp> {
+        self.answered.map(|(_, at)| at)
+    }
+
     pub(super) fn note_overtaken(&mut self, order_id: &OrderId) {
         self.pending.iter_mut().for_each(|request| _ = request.overtaken.insert(order_id.clone()));
     }
