@@ -189,7 +189,7 @@ impl<'a> Account<'a> {
     }
 
     /// Changes how much the exits on `side` may be too large by, and says what that comes to.
-    fn excuse_exits(&mut self, instrument: Instrument, side: Side, change: Qty) -> Qty {
+    pub(super) fn excuse_exits(&mut self, instrument: Instrument, side: Side, change: Qty) -> Qty {
         if !change.is_zero() {
             *self.excused_exits.entry((instrument, side)).or_default() += change;
         }

@@ -40,6 +40,17 @@ impl Judge<'_> {
         {
             account.cancelled_under_kill(books, &body.order_id);
         }
+        if let DaemonFrame::ClosePosition(Command { account: name, .. })
+        | DaemonFrame::FlattenAccount(Command { account: name, .. }) = frame
+            && let Some(account) = self.accounts.get_mut(name.as_str())
+            && !self.plan.profile.capabilities().reduce_only
+        {
+            // A close waits for nothing. If it overtakes an exit, only the broker could refuse that.
+            for (_, exit) in in_flight.filter(|(to, it)| to == name && it.reduce_only) {
+                account.excuse_exits(exit.terms.instrument, exit.terms.side, exit.terms.qty);
+            }
+            return Ok(());
+        }
         let DaemonFrame::Submit(Command { account: name, body: submit, .. }) = frame else {
             return Ok(());
         };

@@ -86,6 +86,7 @@ enum Step {
     DeleteKillFile,
     Restrict,
     CutLink,
+    LoseSomeReports,
     Crash,
     FailDisk,
     JumpClock,
@@ -108,6 +109,7 @@ const WEIGHTS: &[(u32, Step)] = &[
     (4, Step::DeleteKillFile),
     (1, Step::Restrict),
     (8, Step::CutLink),
+    (15, Step::LoseSomeReports),
     (6, Step::Crash),
     (6, Step::FailDisk),
     (6, Step::JumpClock),
@@ -137,6 +139,7 @@ impl<'a> Run<'a> {
             Step::TradeByHand => hazards.faults.contains(&Fault::ManualTrade),
             Step::AnswerHeld => plan.accounts.iter().any(|account| account.limits.human_confirm),
             Step::Restrict | Step::CutLink | Step::Crash => plan.market != Market::Gentle,
+            Step::LoseSomeReports => hazards.faults.contains(&Fault::LoseReports),
             Step::FailDisk => hazards.disk_fails,
             Step::JumpClock => hazards.clock_jumps,
             _ => true,
@@ -203,6 +206,7 @@ impl<'a> Run<'a> {
                 let access = world.rng.one_of([Access::ReadOnly, Access::Denied, Access::Unarmed]);
                 self.set_access(access)?;
             }
+            Step::LoseSomeReports => world.reports_lost_percent = world.rng.one_of([0, 10, 30]),
             Step::CutLink => self.cut_links(),
             Step::Crash => {
                 self.steps_until_crash = Some(world.rng.number(0..=6));
@@ -440,6 +444,7 @@ impl<'a> Run<'a> {
     /// Ends every fault, and waits for all that must then come true.
     fn recover(&mut self) -> Verdict {
         self.world.clear_faults(None)?;
+        self.world.reports_lost_percent = 0;
         self.set_disk(true);
         self.set_access(Access::Open)?;
         self.start_daemon()?;

@@ -67,6 +67,8 @@ pub(crate) struct World<'a, D> {
     pub(crate) to_daemon: Network<Event>,
     /// The links that the broker has dialled since they were last all cut.
     pub(crate) links: BTreeSet<u64>,
+    /// How many in a hundred order updates and fills never arrive.
+    pub(crate) reports_lost_percent: u32,
     pub(crate) is_traced: bool,
 }
 
@@ -87,6 +89,7 @@ impl<'a, D: Daemon> World<'a, D> {
             to_broker: Network::new(),
             to_daemon: Network::new(),
             links: BTreeSet::new(),
+            reports_lost_percent: 0,
             is_traced: false,
         })
     }
@@ -290,6 +293,13 @@ impl<'a, D: Daemon> World<'a, D> {
     pub(crate) fn deliver_report(&mut self) -> bool {
         let Some((link, event)) = self.to_daemon.receive(self.now.mono) else { return false };
         match &event {
+            Event::Frame(Ok(
+                frame @ (BridgeFrame::OrderUpdate { .. } | BridgeFrame::Execution { .. }),
+            )) if self.rng.chance(self.reports_lost_percent) => {
+                self.trace(format_args!("lost    {}", Json(frame)));
+                self.judge.disturb();
+                return true;
+            }
             Event::Frame(Ok(BridgeFrame::Heartbeat | BridgeFrame::Quote(_))) => {}
             Event::Frame(Ok(frame)) => self.trace(format_args!("in      {}", Json(frame))),
             event => self.trace(format_args!("in      {event:?}")),
