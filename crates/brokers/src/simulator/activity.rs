@@ -1,12 +1,7 @@
 //! The changes to an account that are not trades, as the operator asks for them.
 
-use std::fmt;
-use std::str::FromStr;
-
-use pitguard_model::value::{Money, Price, Qty};
+use pitguard_model::value::{Money, Ratio};
 use serde::{Deserialize, Serialize};
-
-const MOST_SHARES: Qty = Qty::whole(1_000_000);
 
 /// A split, a rename or a movement of cash.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,54 +52,4 @@ pub enum RestingOrders {
     Cancel,
     /// Leaves them as they were, so that the new price may fill them.
     Keep,
-}
-
-/// A split's terms: `new` shares for every `old`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ratio {
-    pub(crate) new: Qty,
-    pub(crate) old: Qty,
-}
-
-impl Ratio {
-    /// What `shares` become. A fraction of a share is kept.
-    pub(crate) fn of_qty(self, shares: Qty) -> Qty {
-        shares.scaled(self.new, self.old).unwrap_or(shares)
-    }
-
-    /// What `price` becomes.
-    pub(crate) fn of_price(self, price: Price) -> Price {
-        price.scaled(self.old, self.new).unwrap_or(price)
-    }
-}
-
-impl fmt::Display for Ratio {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}-for-{}", self.new, self.old)
-    }
-}
-
-/// Text that is not a split's ratio.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "write new shares for old as two different numbers from 1 to {MOST_SHARES}, such as 2:1, \
-     or 1:10 for a reverse split"
-)]
-pub struct BadRatio;
-
-/// Reads `2:1`, `2/1` or `2-for-1`.
-impl FromStr for Ratio {
-    type Err = BadRatio;
-
-    fn from_str(text: &str) -> Result<Self, BadRatio> {
-        let (new, old) =
-            text.split_once([':', '/']).or(text.split_once("-for-")).ok_or(BadRatio)?;
-        let shares = |text: &str| {
-            text.trim().parse().ok().filter(|shares| (Qty::ONE..=MOST_SHARES).contains(shares))
-        };
-        match (shares(new), shares(old)) {
-            (Some(new), Some(old)) if new != old => Ok(Self { new, old }),
-            _ => Err(BadRatio),
-        }
-    }
 }

@@ -14,7 +14,7 @@ mod outbox;
 pub mod replay;
 mod saved;
 
-pub use activity::{Activity, BadRatio, Notice, Ratio, RestingOrders};
+pub use activity::{Activity, Notice, RestingOrders};
 pub use books::{Books, Holding, Order};
 pub use error::SimError;
 pub use fault::{Fault, UnknownFault};

@@ -1,6 +1,7 @@
-use pitguard_brokers::simulator::{Activity, Fault, Notice, Ratio, RestingOrders, SimError};
+use pitguard_brokers::simulator::{Activity, Fault, Notice, RestingOrders, SimError};
 use pitguard_model::link::BridgeFrame;
 use pitguard_model::value::Qty;
+use pitguard_model::value::Ratio;
 use serde_json::json;
 
 use crate::harness::{FUTURES, Harness, STOCKS, n, settings};

@@ -6,6 +6,7 @@ mod id;
 mod instrument;
 mod number;
 mod order;
+mod ratio;
 mod time;
 
 pub use currency::{Currency, CurrencyError, MissingRate, Rates};
@@ -15,4 +16,5 @@ pub use id::{Digest, NAME_BYTES_MAX, Name, OrderId};
 pub use instrument::{Expiry, Instrument, InstrumentError, Root, Spec};
 pub use number::{Figure, Money, Percent, PointValue, Price, Qty, Rate, Rounding};
 pub use order::{Bracket, OrderType, Side, Size, Terms, Tif};
+pub use ratio::{BadRatio, Ratio};
 pub use time::{Millis, Now};

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand, ValueEnum};
 use indicatif::ProgressBar;
 use pitguard_brokers::simulator::replay::{self, MAX_FILE_BYTES, Replay, Step};
-use pitguard_brokers::simulator::{Activity, Fault, Notice, Ratio, RestingOrders};
-use pitguard_model::value::{Instrument, Money, Name, Price};
+use pitguard_brokers::simulator::{Activity, Fault, Notice, RestingOrders};
+use pitguard_model::value::{Instrument, Money, Name, Price, Ratio};
 use serde_json::json;
 
 use super::ask::ask;

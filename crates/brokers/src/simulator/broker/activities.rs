@@ -1,10 +1,10 @@
 //! What a split, a rename or a movement of cash does to one account.
 
 use pitguard_model::link::{self, ActivityKind, BridgeFrame};
-use pitguard_model::value::{Instrument, Money, Price, Qty};
+use pitguard_model::value::{Instrument, Money, Price, Qty, Ratio};
 
 use super::Broker;
-use crate::simulator::activity::{Notice, Ratio, RestingOrders};
+use crate::simulator::activity::{Notice, RestingOrders};
 use crate::simulator::books::{Holding, Order};
 use crate::simulator::saved::Posting;
 
