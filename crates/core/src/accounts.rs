@@ -4,7 +4,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pitguard_model::link::{CLOSE_GOING_AWAY, CLOSE_REPLACED, DaemonFrame, PROTOCOL};
+use pitguard_model::link::{
+    CLOSE_GOING_AWAY, CLOSE_REPLACED, DaemonFrame, InstrumentReport, PROTOCOL,
+};
 use pitguard_model::value::{IdSource, Millis, Name, Now, OrderId};
 use pitguard_risk::config::Config;
 use pitguard_risk::guardrail::Chain;
@@ -190,7 +192,8 @@ impl Accounts {
     }
 
     /// Takes `config` for the one in force, and gives each of its accounts a ledger and a bridge.
-    pub(crate) fn open_all(&mut self, now: Now, config: Arc<Config>) {
+    /// A drawdown starts afresh where its first peak differs from that of the `earlier` config.
+    pub(crate) fn open_all(&mut self, now: Now, config: Arc<Config>, earlier: Option<&Config>) {
         self.config = config.clone();
         let mut before = std::mem::take(&mut self.sessions);
         for (name, settings) in &config.accounts {
@@ -201,6 +204,14 @@ impl Accounts {
                 let (account, day) = (name.clone(), settings.calendar.day(now.wall));
                 self.record(now, Record::AccountOpened { account, broker, broker_account, day });
             }
+            let was = earlier.and_then(|config| config.accounts.get(name));
+            if self
+                .state
+                .ledger(name)
+                .is_some_and(|it| monitors::is_new_drawdown(it, was, settings))
+            {
+                self.record(now, Record::PeakReset { account: name.clone() });
+            }
             let Some(place) = self.state.place(name) else { continue };
             let kept = before.remove(name).filter(|session| session.place == place);
             self.sessions
@@ -210,6 +221,9 @@ impl Accounts {
         self.links.values_mut().for_each(|link| link.serves.clear());
         for name in config.accounts.keys() {
             self.find_link(now, name);
+        }
+        for link in self.links.values() {
+            link.descriptions().for_each(|report| describe(&mut self.config, link, report));
         }
         self.wake_all();
     }
@@ -228,6 +242,17 @@ impl Accounts {
 
     pub(crate) fn link_mut(&mut self, id: LinkId) -> Option<&mut Link> {
         self.links.get_mut(&id)
+    }
+
+    /// Takes a broker's figures for an instrument into the contract tables of its accounts.
+    pub(crate) fn take_description(&mut self, now: Now, id: LinkId, report: &InstrumentReport) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        if link.take_description(report) {
+            describe(&mut self.config, link, report);
+            for name in link.serves.values().cloned().collect::<Vec<_>>() {
+                self.update(now, &name, |_, _| ());
+            }
+        }
     }
 
     /// Takes on a bridge. It replaces any older one that serves one of the same accounts.
@@ -315,5 +340,14 @@ impl Accounts {
         let due =
             links.map(|(id, link)| link.poll_heartbeat(now.mono, *id, timing, &mut self.outbox));
         due.fold(Millis::NEVER, Ord::min).max(now.mono + Millis(1))
+    }
+}
+
+fn describe(config: &mut Arc<Config>, link: &Link, report: &InstrumentReport) {
+    let Config { accounts, contracts, .. } = Arc::make_mut(config);
+    for name in link.serves.values() {
+        if let Some(account) = accounts.get_mut(name) {
+            Arc::make_mut(&mut account.contracts).describe(contracts, account.asset_class, report);
+        }
     }
 }

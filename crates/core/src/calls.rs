@@ -2,7 +2,7 @@
 
 use pitguard_model::order::Actor;
 use pitguard_model::refusal::{ReasonCode, Refusal};
-use pitguard_model::value::{Digest, Millis, Now, OrderId, Qty, Side, Size, Terms};
+use pitguard_model::value::{Digest, Instrument, Millis, Now, OrderId, Qty, Side, Size, Terms};
 use pitguard_risk::config::{AccountConfig, Guardrails, Mode};
 use pitguard_risk::guardrail::needs_quote;
 
@@ -289,7 +289,9 @@ fn must_wait(account: &mut AccountMut, request: &Request) -> bool {
             let Terms { instrument, side, .. } = order.terms;
             let opposes = Side::of(view.ledger.positions.qty(instrument)) == Some(side.opposite());
             let awaits_legs = opposes && view.awaits_legs(instrument);
-            let needs_price = view.control.kill.is_none() && needs_quote(view.settings, order);
+            let needs_price = view.control.kill.is_none()
+                && (needs_quote(view.settings, order)
+                    || (!opposes && awaits_figures(view, instrument)));
             (needs_price && account.awaits_quote(instrument)) || awaits_legs
         }
         Request::Write(_, Write::Reduce(held, _) | Write::SetExits { held, .. }, _) => {
@@ -298,6 +300,16 @@ fn must_wait(account: &mut AccountMut, request: &Request) -> bool {
         Request::Write(_, Write::Actions { actions, .. }, _) => batch_must_wait(account, actions),
         _ => false,
     }
+}
+
+/// Whether the broker may be about to name a currency for `instrument` that the config does not.
+/// It does that along with the first quote.
+fn awaits_figures(account: AccountRef, instrument: Instrument) -> bool {
+    let (settings, Some(link)) = (account.settings, account.link) else { return false };
+    let listing = settings.contracts.listing(settings.asset_class, instrument);
+    let is_open = listing.is_ok_and(|it| it.currency.is_none()) && !instrument.is_stock();
+    (is_open || link.descriptions().next().is_some())
+        && link.may_describe(account.now.mono, instrument)
 }
 
 fn batch_must_wait(account: &mut AccountMut, actions: &[Action]) -> bool {
@@ -310,8 +322,9 @@ fn batch_must_wait(account: &mut AccountMut, actions: &[Action]) -> bool {
         trades().any(|trade| trade.side == Side::Buy && matches!(trade.size, Size::Pct(_)));
     let mut waits = needs_cash && !account.view().sync.has_current_report();
     for trade @ Trade { instrument, side, .. } in trades() {
-        let needs_price = needs_cash
-            || (*side == Side::Buy && needs_quote(account.settings(), &trade.at_market(Qty::ONE)));
+        let is_priced = needs_quote(account.settings(), &trade.at_market(Qty::ONE))
+            || awaits_figures(account.view(), *instrument);
+        let needs_price = needs_cash || (*side == Side::Buy && is_priced);
         waits |= needs_price && account.awaits_quote(*instrument);
         waits |= *side == Side::Sell && account.view().awaits_legs(*instrument);
     }

@@ -91,7 +91,7 @@ impl<'a> AccountRef<'a> {
 
     /// The tick size and point value of anything that the account may hold, if they are known.
     pub(crate) fn spec(&self, instrument: Instrument) -> Option<Spec> {
-        self.config.valuation(self.settings, instrument).ok()
+        self.settings.valuation(instrument).ok()
     }
 
     pub(crate) fn quote(&self, instrument: Instrument) -> Option<QuoteFacts> {
@@ -121,10 +121,8 @@ impl<'a> AccountRef<'a> {
         self.sync.valuation().equity(self.ledger)
     }
 
-    /// The highest equity followed, unless it was an account of another size that reached it.
     pub(crate) fn peak(&self) -> Option<Money> {
-        let ((peak, started_with), drawdown) = self.ledger.peak.zip(self.limits().max_drawdown)?;
-        (started_with == drawdown.starting_balance).then_some(peak)
+        self.ledger.peak(&self.limits().max_drawdown?)
     }
 
     /// The instruments in which a bracket's exits may be working although the ledger lacks them.
@@ -165,6 +163,7 @@ impl<'a> AccountRef<'a> {
         let (ledger, grace) = (self.ledger, self.limits().protect_within);
         let missing_for = self.timers.elapsed(self.now.mono, &Condition::StopMissing(instrument));
         Holding {
+            instrument,
             spec: self.spec(instrument),
             booked: ledger.positions.qty(instrument),
             reported: self.sync.reported(instrument),

@@ -211,6 +211,9 @@ impl Engine {
         link.note_frame(now.mono);
         let about = match &frame {
             Ok(BridgeFrame::Quote(quote)) => return link.take_quote(now.mono, *quote),
+            Ok(BridgeFrame::Instrument(report)) => {
+                return self.accounts.take_description(now, id, report);
+            }
             Ok(BridgeFrame::Error { request_id, .. }) if link.is_subscription(request_id) => return,
             Ok(BridgeFrame::Error { .. }) => None,
             Ok(frame) => match frame.account() {
@@ -232,6 +235,7 @@ impl Engine {
                 Ok(BridgeFrame::Execution { execution, .. }) => {
                     sync.take_execution(writer, execution)
                 }
+                Ok(BridgeFrame::Activity { activity, .. }) => sync.take_activity(writer, activity),
                 Ok(BridgeFrame::Error { request_id, message }) => {
                     sync.take_error(writer, request_id, clipped(message));
                 }

@@ -164,7 +164,7 @@ impl<'a> Survey<'a> {
 
 fn in_full(account: AccountRef, instrument: Instrument, qty: Qty) -> Qty {
     match instrument.expiry {
-        Some(_) => account.config.contracts.in_full_contracts(instrument.root, qty),
+        Some(_) => account.settings.contracts.in_full_contracts(instrument.root, qty),
         None => qty,
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pitguard_model::link::{Capabilities, DaemonFrame, Hello, OfferedAccount, Quote};
+use pitguard_model::link::{
+    Capabilities, DaemonFrame, Hello, InstrumentReport, OfferedAccount, Quote,
+};
 use pitguard_model::text::clipped;
 use pitguard_model::value::{Instrument, Millis, Name, OrderId};
 use pitguard_risk::config::{AccountConfig, LinkConfig};
@@ -51,6 +53,8 @@ pub(crate) struct Link {
     heard_at: Millis,
     beat_at: Millis,
     quotes: BTreeMap<Instrument, (Quote, Millis)>,
+    /// What the broker has said of each instrument.
+    described: BTreeMap<Instrument, InstrumentReport>,
     subscribed: BTreeMap<Instrument, (OrderId, Millis)>,
 }
 
@@ -65,6 +69,7 @@ impl Link {
             heard_at: now,
             beat_at: now,
             quotes: BTreeMap::new(),
+            described: BTreeMap::new(),
             subscribed: BTreeMap::new(),
         }
     }
@@ -106,6 +111,27 @@ impl Link {
         let (Quote { bid, ask, last, .. }, at) = *self.quotes.get(&instrument)?;
         let [bid, ask, last] = [bid, ask, last].map(|price| instrument.real_price(price));
         Some(QuoteFacts { bid, ask, last, age_ms: now - at })
+    }
+
+    /// Keeps an instrument's figures, and says whether they are news.
+    pub(crate) fn take_description(&mut self, report: &InstrumentReport) -> bool {
+        let known = self.described.get(&report.instrument);
+        let is_news = known.map_or(self.described.len() < INSTRUMENTS_KEPT, |it| it != report);
+        if is_news {
+            self.described.insert(report.instrument, report.clone());
+        }
+        is_news
+    }
+
+    pub(crate) fn descriptions(&self) -> impl Iterator<Item = &InstrumentReport> {
+        self.described.values()
+    }
+
+    /// Whether a subscription may be about to bring the figures of `instrument`.
+    pub(crate) fn may_describe(&self, now: Millis, instrument: Instrument) -> bool {
+        let is_unanswered = |(_, at): &(OrderId, Millis)| now - *at < RESUBSCRIBE_AFTER;
+        !self.described.contains_key(&instrument)
+            && self.subscribed.get(&instrument).is_none_or(is_unanswered)
     }
 
     /// Whether it is time to ask for the quotes of `instrument`, or to ask again.

@@ -8,7 +8,7 @@ use pitguard_model::link::{Amendment, Modify, OrderReport};
 use pitguard_model::order::{Actor, Proposal, Role, Wait};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{
-    Digest, Instrument, Money, Name, OrderId, PointValue, Price, Qty, Side, Size, Terms,
+    Digest, Instrument, Money, Name, OrderId, PointValue, Price, Qty, Ratio, Side, Size, Terms,
 };
 use pitguard_risk::config::Source;
 use pitguard_risk::facts::{Facts, Halt};
@@ -146,6 +146,23 @@ pub enum Record {
     },
     /// Two snapshots differed from the ledger in the same way, and the broker's position was adopted.
     PositionMismatch(Mismatch),
+    /// A stock split. It has no `activity_id` if it was recognised from the position.
+    Split { account: Name, activity_id: Option<Name>, instrument: Instrument, ratio: Ratio },
+    /// A stock has a new ticker.
+    Renamed { account: Name, activity_id: Name, instrument: Instrument, new_instrument: Instrument },
+    /// Money was paid in or out. So much of it is `counted` in the drawdown's deposits, and the
+    /// peak that was followed moves by `peak_change`.
+    CashMoved {
+        account: Name,
+        activity_id: Name,
+        amount: Money,
+        counted: Money,
+        peak_change: Money,
+    },
+    /// The broker reported a split or a rename that the ledger has moved past.
+    ActivityNoted { account: Name, activity_id: Name },
+    /// A holding has another point value, because its rate or its figures have changed.
+    Revalued { account: Name, instrument: Instrument, point_value: PointValue },
     /// The ledger agrees with the broker.
     Reconciled { account: Name },
     /// The ledger is no longer known to agree with the broker.
@@ -162,10 +179,16 @@ pub enum Record {
     Marks { account: Name, marks: BTreeMap<Instrument, Price>, equity: Option<Money> },
     /// The drawdown peak of the account that began with `starting_balance` rose.
     PeakRaised { account: Name, peak: Money, starting_balance: Money },
+    /// The drawdown starts afresh from the config's `peak` or `starting_balance`.
+    PeakReset { account: Name },
     /// Entries stop until the day ends. With `flatten`, a flatten is owed.
     Halted { account: Name, halt: Halt, detail: String, flatten: bool },
     /// A flatten is owed. `scheduled` marks the one that today's `flatten_at` calls for.
     FlattenOwed { account: Name, why: Name, scheduled: bool },
+    /// A day ended without the flatten that `flatten_at` called for at `due_at`.
+    FlattenMissed { account: Name, due_at: Timestamp },
+    /// What was open at that time is being closed.
+    FlattenMadeUp { account: Name },
     /// A close that had to wait begins.
     CloseBegun { account: Name, order_id: OrderId },
     /// The daemon sent the market order of a close, because the link has no close of its own.
@@ -411,6 +434,14 @@ impl Record {
             | Self::Marks { account, .. }
             | Self::PeakRaised { account, .. }
             | Self::Halted { account, .. }
+            | Self::Split { account, .. }
+            | Self::Renamed { account, .. }
+            | Self::CashMoved { account, .. }
+            | Self::ActivityNoted { account, .. }
+            | Self::Revalued { account, .. }
+            | Self::FlattenMissed { account, .. }
+            | Self::PeakReset { account }
+            | Self::FlattenMadeUp { account }
             | Self::FlattenOwed { account, .. }
             | Self::CloseRetried { account, .. }
             | Self::CloseEnded { account, .. }

@@ -172,7 +172,11 @@ fn note_overfill_after(ledger: &mut AccountLedger, late: &Execution) {
 }
 
 /// Fits what depends on a position to its new size, after a trade at `price` or a correction.
-fn follow_position(ledger: &mut AccountLedger, instrument: Instrument, price: Option<Price>) {
+pub(super) fn follow_position(
+    ledger: &mut AccountLedger,
+    instrument: Instrument,
+    price: Option<Price>,
+) {
     let position = ledger.positions.qty(instrument);
     if ledger.overfilled.get(&instrument).copied() != Side::of(position) {
         ledger.overfilled.remove(&instrument);

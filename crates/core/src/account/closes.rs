@@ -6,12 +6,17 @@ use jiff::Timestamp;
 use pitguard_model::refusal::Refusal;
 use pitguard_model::value::{Instrument, OrderId};
 
+/// Why the flatten that `flatten_at` calls for is owed.
+pub(crate) const SCHEDULED: &str = "flatten_at";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Closes {
     pub(crate) running: Vec<Close>,
     /// A close that is in neither list is done.
     pub(crate) failed: BTreeMap<OrderId, (Timestamp, Refusal)>,
     pub(crate) owed: Option<PendingFlatten>,
+    /// When the scheduled flatten of an earlier day was due, if it has yet to be made up for.
+    pub(crate) missed: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +67,20 @@ impl Closes {
     }
 
     pub(super) fn owe(&mut self, why: impl ToString) {
-        self.owed = Some(PendingFlatten { why: why.to_string(), has_failed: false });
+        // The schedule's claim lapses with its day, so it must not take the place of another.
+        let (why, earlier) = (why.to_string(), self.owed.take());
+        let why = earlier.filter(|_| why == SCHEDULED).map_or(why, |earlier| earlier.why);
+        self.owed = Some(PendingFlatten { why, has_failed: false });
+    }
+
+    /// Whether a flatten is owed to the schedule alone.
+    pub(crate) fn owe_the_schedule(&self) -> bool {
+        self.owed.as_ref().is_some_and(|owed| owed.why == SCHEDULED)
+    }
+
+    pub(super) fn miss(&mut self, due_at: Timestamp) {
+        self.missed = Some(due_at);
+        self.owed.take_if(|owed| owed.why == SCHEDULED);
     }
 
     pub(super) fn start(&mut self, id: OrderId, instrument: Option<Instrument>, waits: bool) {

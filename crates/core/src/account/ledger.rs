@@ -1,12 +1,15 @@
 //! What is remembered of one broker's account, and the questions that only it can answer.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use pitguard_model::calendar::TradingDay;
+use pitguard_model::link::Amendment;
 use pitguard_model::order::{Order, OrderState};
 use pitguard_model::value::{Digest, Instrument, Millis, Money, Name, OrderId, Price, Qty, Side};
+use pitguard_risk::config::{Drawdown, Trailing};
 
 use super::closes::Closes;
 use super::day::Day;
@@ -52,6 +55,13 @@ pub struct AccountLedger {
     pub(crate) equity: Option<Money>,
     /// The highest equity followed, and the starting balance of the account that reached it.
     pub(crate) peak: Option<(Money, Money)>,
+    /// When the drawdown last started afresh, and what has been paid in since, net.
+    pub(crate) peak_reset_at: Option<Timestamp>,
+    pub(crate) deposited: Money,
+    /// The ids of the splits, renames and cash movements that have been taken in, and when.
+    pub(crate) activities: BTreeMap<Name, Timestamp>,
+    /// The stocks whose split was recognised before any report of it, and when.
+    pub(crate) recognised_splits: BTreeMap<Instrument, Timestamp>,
     pub(crate) armed: bool,
 }
 
@@ -97,6 +107,10 @@ impl AccountLedger {
             last_adoption: None,
             equity: None,
             peak: None,
+            peak_reset_at: None,
+            deposited: Money::ZERO,
+            activities: BTreeMap::new(),
+            recognised_splits: BTreeMap::new(),
             armed: false,
         }
     }
@@ -132,9 +146,40 @@ impl AccountLedger {
         self.positions.holdings().map(|(_, holding)| holding.realised()).sum()
     }
 
+    /// How high equity and deposits have taken the peak of `drawdown`, if they have moved it.
+    pub(crate) fn peak(&self, drawdown: &Drawdown) -> Option<Money> {
+        let is_followed = |(_, started_with): &(Money, Money)| {
+            drawdown.trailing != Trailing::None && *started_with == drawdown.starting_balance
+        };
+        let paid_in = self.deposited.is_positive().then(|| drawdown.peak(None) + self.deposited);
+        self.peak.filter(is_followed).map(|(peak, _)| peak).max(paid_in)
+    }
+
     /// Whether a position is held or an order is open.
     pub(crate) fn has_anything_open(&self) -> bool {
         self.positions.open().next().is_some() || self.orders.instruments().next().is_some()
+    }
+
+    /// The fills in `instrument` that were made after `time`, the latest first.
+    pub(crate) fn fills_after(&self, instrument: Instrument, time: Timestamp) -> Vec<&Execution> {
+        let fills = self.executions.values().map(|seen| &seen.fill);
+        let is_meant = |fill: &&Execution| {
+            fill.instrument == instrument && fill.time > time && fill.operation != Amendment::Remove
+        };
+        let mut fills: Vec<_> = fills.filter(is_meant).collect();
+        fills.sort_by_key(|fill| Reverse(fill.time));
+        fills
+    }
+
+    /// Whether the position in `instrument` has been open from `time` until now.
+    pub(crate) fn has_held_since(&self, instrument: Instrument, time: Timestamp) -> bool {
+        let mut held = self.positions.qty(instrument);
+        let Some(side) = Side::of(held) else { return false };
+        let fills = self.fills_after(instrument, time).into_iter().map(|it| it.side.signed(it.qty));
+        [self.positions.adopted_after(instrument, time)].into_iter().chain(fills).all(|change| {
+            held -= change;
+            Side::of(held) == Some(side)
+        })
     }
 
     /// The bracket entries that may lack their exits, with how long ago each last filled.

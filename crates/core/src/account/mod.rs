@@ -1,5 +1,6 @@
 //! One account's durable state. Only [`apply`] changes it.
 
+mod activities;
 mod booking;
 pub(crate) mod checkpoint;
 mod closes;
@@ -12,7 +13,7 @@ mod positions;
 mod update;
 mod wanted;
 
-pub(crate) use closes::Close;
+pub(crate) use closes::{Close, SCHEDULED};
 pub use ledger::AccountLedger;
 pub(crate) use ledger::LEGS_EXPECTED_WITHIN;
 pub(crate) use pace::DuplicateKey;

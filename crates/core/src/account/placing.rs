@@ -117,8 +117,8 @@ fn insert(
     ledger.orders.insert(order.into());
 }
 
-/// A way out is about to take these stops off, so they must come back if it fails.
-fn require_working_stops(
+/// These stops are about to be taken off, and must come back while the position stays.
+pub(super) fn require_working_stops(
     ledger: &mut AccountLedger,
     instrument: Instrument,
     is_taken_off: impl Fn(&Order) -> bool,

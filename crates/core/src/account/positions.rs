@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use pitguard_model::value::{Instrument, Money, Name, PointValue, Price, Qty, Side};
+use pitguard_model::value::{Instrument, Money, Name, PointValue, Price, Qty, Ratio, Side};
 
 use crate::record::{Execution, Mismatch};
 
@@ -60,8 +60,16 @@ pub(super) struct Posting {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Source {
-    Fill { id: Name, commission: Money },
-    Adopted { at: Timestamp, first_mark: Option<Price> },
+    Fill {
+        id: Name,
+        commission: Money,
+    },
+    Adopted {
+        at: Timestamp,
+        first_mark: Option<Price>,
+    },
+    /// It trades nothing. What comes before it is in the old shares, and what follows in the new.
+    Split(Ratio),
 }
 
 /// What a trade did to the position that it met.
@@ -73,6 +81,13 @@ pub(super) struct Traded {
 }
 
 impl Lot {
+    fn post(&mut self, posting: &Posting, point_value: PointValue) -> Traded {
+        if let Source::Split(ratio) = posting.source {
+            self.qty = ratio.of_qty(self.qty);
+        }
+        self.trade(posting.qty, posting.price, point_value)
+    }
+
     fn trade(&mut self, qty: Qty, price: Price, point_value: PointValue) -> Traded {
         let closed = closing_part(self.qty, qty);
         let basis = match self.average(point_value) {
@@ -104,7 +119,7 @@ fn closing_part(held: Qty, qty: Qty) -> Qty {
 
 impl Totals {
     fn post(&mut self, posting: &Posting, point_value: PointValue) -> Traded {
-        let traded = self.lot.trade(posting.qty, posting.price, point_value);
+        let traded = self.lot.post(posting, point_value);
         self.realised += traded.gain;
         match posting.source {
             Source::Fill { commission, .. } => self.realised -= commission,
@@ -112,6 +127,7 @@ impl Totals {
                 self.inherited += posting.qty.value(mark - posting.price, point_value);
             }
             Source::Adopted { first_mark: None, .. } => self.unmarked = true,
+            Source::Split(_) => {}
         }
         traded
     }
@@ -185,17 +201,23 @@ impl Holding {
 
     fn set_mark(&mut self, mark: Mark) {
         self.mark = Some(mark);
-        if !self.opening.qty.is_zero() {
-            self.opening_mark.get_or_insert(mark);
+        let lacks_opening_mark = !self.opening.qty.is_zero() && self.opening_mark.is_none();
+        if !lacks_opening_mark && !self.totals.unmarked {
+            return;
         }
-        if self.totals.unmarked {
-            for posting in &mut self.postings {
-                if let Source::Adopted { first_mark, .. } = &mut posting.source {
-                    first_mark.get_or_insert(mark.price);
-                }
+        // What has had no mark yet counts from this one, in the shares of its own time.
+        let mut price = mark.price;
+        for posting in self.postings.iter_mut().rev() {
+            match &mut posting.source {
+                Source::Adopted { first_mark, .. } => _ = first_mark.get_or_insert(price),
+                Source::Split(ratio) => price = ratio.inverse().of_price(price),
+                Source::Fill { .. } => {}
             }
-            self.add_up();
         }
+        if lacks_opening_mark {
+            self.opening_mark = Some(Mark { price, ..mark });
+        }
+        self.add_up();
     }
 
     /// Changes what the day began with. The trade is the last known price if no mark is later.
@@ -217,7 +239,8 @@ impl Holding {
                 qty -= explained;
             }
         }
-        self.postings.retain(|posting| !posting.qty.is_zero());
+        self.postings
+            .retain(|it| !(it.qty.is_zero() && matches!(it.source, Source::Adopted { .. })));
         self.add_up();
     }
 
@@ -257,15 +280,22 @@ impl Positions {
         self.holding(instrument).is_some_and(|holding| holding.place_of(execution_id).is_some())
     }
 
+    /// By how much the position in `instrument` has changed today, after `time`, with no fill.
+    pub(crate) fn adopted_after(&self, instrument: Instrument, time: Timestamp) -> Qty {
+        let postings = self.holding(instrument).into_iter().flat_map(|it| &it.postings);
+        let is_meant = |it: &&Posting| matches!(it.source, Source::Adopted { at, .. } if at > time);
+        postings.filter(is_meant).map(|posting| posting.qty).sum()
+    }
+
     /// What each of today's fills in `instrument` realised, by its id.
     pub(super) fn gains(&self, instrument: Instrument) -> Vec<(Name, Money)> {
         let Some(holding) = self.holding(instrument) else { return Vec::new() };
         let mut lot = holding.opening;
         let gain_of = |posting: &Posting| {
-            let gain = lot.trade(posting.qty, posting.price, holding.point_value).gain;
+            let gain = lot.post(posting, holding.point_value).gain;
             match &posting.source {
                 Source::Fill { id, .. } => Some((id.clone(), gain)),
-                Source::Adopted { .. } => None,
+                Source::Adopted { .. } | Source::Split(_) => None,
             }
         };
         holding.postings.iter().filter_map(gain_of).collect()
@@ -341,6 +371,30 @@ impl Positions {
             Some(price) => holding.set_mark(Mark { price, at }),
             None => holding.mark = None,
         }
+    }
+
+    pub(super) fn split(&mut self, at: Timestamp, stock: Instrument, ratio: Ratio) {
+        if let Some(holding) = self.holdings.get_mut(&stock) {
+            holding.post(Posting {
+                qty: Qty::ZERO,
+                price: Price::ZERO,
+                source: Source::Split(ratio),
+            });
+            holding.mark = holding.mark.map(|mark| Mark { price: ratio.of_price(mark.price), at });
+        }
+    }
+
+    /// Moves a holding to a ticker that has none, and says whether it could.
+    pub(super) fn rename(&mut self, old: Instrument, new: Instrument) -> bool {
+        let is_free = !self.holdings.contains_key(&new);
+        if is_free && let Some(holding) = self.holdings.remove(&old) {
+            self.holdings.insert(new, holding);
+        }
+        is_free
+    }
+
+    pub(super) fn revalue(&mut self, instrument: Instrument, point_value: PointValue) {
+        self.holding_mut(instrument, point_value);
     }
 
     pub(super) fn set_marks(&mut self, at: Timestamp, marks: &BTreeMap<Instrument, Price>) {

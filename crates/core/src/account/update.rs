@@ -5,12 +5,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use pitguard_model::calendar::TradingDay;
 use pitguard_model::order::{Order, OrderEvent};
-use pitguard_model::value::Millis;
+use pitguard_model::value::{Millis, Money};
+use pitguard_risk::facts::Halt;
 
 use super::day::Day;
 use super::ledger::{AccountLedger, LEGS_EXPECTED_WITHIN};
 use super::placing::OrderUpdate;
-use super::{booking, placing};
+use super::{activities, booking, placing};
 use crate::record::Record;
 
 /// Takes in one record about the account of `ledger`, made at `now`.
@@ -42,6 +43,30 @@ pub(crate) fn apply(ledger: &mut AccountLedger, now: Timestamp, record: &Record)
         }
         Record::Execution(fill) => booking::take_execution(ledger, now, fill),
         Record::PositionMismatch(found) => booking::adopt(ledger, now, found),
+        Record::Split { activity_id, instrument, ratio, .. } => {
+            match activity_id {
+                Some(id) => ledger.activities.insert(id.clone(), now),
+                None => ledger.recognised_splits.insert(*instrument, now),
+            };
+            activities::split(ledger, now, *instrument, *ratio);
+        }
+        Record::Renamed { activity_id, instrument, new_instrument, .. } => {
+            ledger.activities.insert(activity_id.clone(), now);
+            activities::rename(ledger, now, *instrument, *new_instrument);
+        }
+        Record::CashMoved { activity_id, amount, counted, peak_change, .. } => {
+            ledger.activities.insert(activity_id.clone(), now);
+            ledger.deposited += *counted;
+            ledger.peak = ledger.peak.map(|(peak, start)| (peak + *peak_change, start));
+            // The last equity may not count it, and must not become the day's closing peak.
+            ledger.equity.take_if(|_| *amount < Money::ZERO);
+        }
+        Record::ActivityNoted { activity_id, .. } => {
+            ledger.activities.insert(activity_id.clone(), now);
+        }
+        Record::Revalued { instrument, point_value, .. } => {
+            ledger.positions.revalue(*instrument, *point_value);
+        }
         Record::Reconcile { written_off, settled, confirmed, .. } => {
             for id in written_off {
                 placing::change(ledger, now, id, |order| order.advance(OrderEvent::WrittenOff));
@@ -61,6 +86,12 @@ pub(crate) fn apply(ledger: &mut AccountLedger, now: Timestamp, record: &Record)
         Record::PeakRaised { peak, starting_balance, .. } => {
             ledger.peak = Some((*peak, *starting_balance));
         }
+        Record::PeakReset { .. } => {
+            (ledger.peak, ledger.deposited, ledger.peak_reset_at) = (None, Money::ZERO, Some(now));
+            ledger.day.halts.remove(&Halt::MaxDrawdown);
+        }
+        Record::FlattenMissed { due_at, .. } => ledger.closes.miss(*due_at),
+        Record::FlattenMadeUp { .. } => ledger.closes.missed = None,
         Record::Halted { halt, flatten, .. } => {
             ledger.day.halts.insert(*halt);
             if *flatten {
@@ -102,6 +133,8 @@ fn start_day(ledger: &mut AccountLedger, day: TradingDay, keep_from: Timestamp) 
     Arc::make_mut(&mut ledger.executions).retain(|_, seen| seen.kept_from >= horizon);
     Arc::make_mut(&mut ledger.keys).retain(|_, used| used.at >= keep_from);
     ledger.closes.failed.retain(|_, (at, _)| *at >= horizon);
+    ledger.activities.retain(|_, at| *at >= horizon);
+    ledger.recognised_splits.retain(|_, at| *at >= horizon);
     ledger.orders.forget_before(horizon);
     ledger.pace.forget_before(horizon);
 }

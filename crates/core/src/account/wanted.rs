@@ -120,6 +120,15 @@ impl WantedExits {
         self.exits.retain(|exit| exit.stop.or(exit.target).is_some());
     }
 
+    /// Drops what `position` has no room for, and says whether anything is left.
+    pub(super) fn limit_to(&mut self, position: Qty) -> bool {
+        let held = self.side.signed(position);
+        if self.qty() > held {
+            self.fit(position, None);
+        }
+        held.is_positive()
+    }
+
     /// Shrinks to fit `position` after a trade at `price`. Exits that the price has reached are
     /// taken to be the ones that filled, and of the others the tightest stops are kept.
     pub(super) fn fit(&mut self, position: Qty, price: Option<Price>) {

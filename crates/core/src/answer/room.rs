@@ -72,8 +72,10 @@ fn largest(
     let step = account.settings.qty_step;
     let sized =
         |steps| Proposal { terms: Terms { qty: step.times(steps), ..order.terms }, ..*order };
-    let tradable =
-        account.config.contracts.check_entry(order.terms.instrument, account.ledger.day.span.date);
+    let tradable = account
+        .settings
+        .contracts
+        .check_entry(order.terms.instrument, account.ledger.day.span.date);
     let judge = |facts: &Facts, steps| {
         let order = sized(steps);
         if facts.role_of(&order) == Role::Entry {
@@ -119,7 +121,7 @@ fn largest(
 pub(super) fn allowed(account: AccountRef) -> Option<Vec<Instrument>> {
     let is_futures = account.settings.asset_class == AssetClass::Futures;
     let front = |allowed: &Instrument| {
-        let front = account.config.contracts.front(allowed.root, account.ledger.day.span.date);
+        let front = account.settings.contracts.front(allowed.root, account.ledger.day.span.date);
         front.filter(|_| is_futures && allowed.expiry.is_none()).unwrap_or(*allowed)
     };
     Some(account.limits().instrument_allowlist.as_ref()?.iter().map(front).collect())
@@ -127,9 +129,7 @@ pub(super) fn allowed(account: AccountRef) -> Option<Vec<Instrument>> {
 
 /// Market orders of no size, a buy and a sell in each instrument, to read the limits with.
 fn empty_orders(account: AccountRef, instruments: BTreeSet<Instrument>) -> Vec<Proposal> {
-    let specs = instruments
-        .into_iter()
-        .filter_map(|it| Some((it, account.config.spec(account.settings, it)?)));
+    let specs = instruments.into_iter().filter_map(|it| Some((it, account.settings.spec(it)?)));
     let both = specs
         .flat_map(|(it, spec)| [Side::Buy, Side::Sell].map(|side| empty_order(it, side, spec)));
     both.collect()

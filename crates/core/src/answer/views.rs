@@ -30,7 +30,7 @@ pub(crate) fn overview(account: AccountRef) -> AccountOverview {
         })
     });
     let expiring = ledger.open_positions().filter_map(|(instrument, _)| {
-        account.config.contracts.expiry_warning(instrument, ledger.day.span.date)
+        account.settings.contracts.expiry_warning(instrument, ledger.day.span.date)
     });
     AccountOverview {
         summary: summary(account),

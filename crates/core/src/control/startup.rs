@@ -137,9 +137,13 @@ pub(super) fn put_in_force(
     unconfirmed: bool,
 ) {
     let control = &accounts.state().control;
+    let earlier = match &control.config {
+        Some(source) if *source == config.source => Some(config.clone()),
+        source => source.as_ref().and_then(|it| Config::restore(it).ok()).map(Arc::new),
+    };
     if control.config.as_ref() != Some(&config.source) || control.config_unconfirmed != unconfirmed
     {
         accounts.record(now, Record::ConfigLoaded { config: config.source.clone(), unconfirmed });
     }
-    accounts.open_all(now, config);
+    accounts.open_all(now, config, earlier.as_deref());
 }

@@ -101,6 +101,7 @@ impl Closer {
             return self.tries.clear();
         }
         self.pay_pending_flatten(account);
+        self.make_up_missed_flatten(account);
         for close in account.ledger().closes.running.clone() {
             self.advance_one(account, &close);
         }
@@ -246,6 +247,28 @@ impl Closer {
         let status = if refusal.is_some() { Status::Failed } else { Status::Done };
         let order_id = close.id.clone();
         account.record(Record::CloseEnded { account: account.name(), order_id, status, refusal });
+    }
+
+    /// Closes what an earlier day's scheduled flatten would have, and nothing that is newer. It
+    /// takes a snapshot to tell which is which.
+    fn make_up_missed_flatten(&mut self, account: &mut AccountMut) {
+        let view = account.view();
+        let Some(due_at) = view.ledger.closes.missed else { return };
+        let is_disputed = |it| view.sync.confidence(it) == Confidence::Disputed;
+        if view.sync.awaits_snapshot() || view.instruments().into_iter().any(is_disputed) {
+            return;
+        }
+        let is_overdue = |instrument: &Instrument| {
+            let is_old_entry = |it: &Order| it.role == Role::Entry && it.placed_at <= due_at;
+            match view.ledger.positions.qty(*instrument).is_zero() {
+                true => view.ledger.orders.open_in(*instrument).any(is_old_entry),
+                false => view.ledger.has_held_since(*instrument, due_at),
+            }
+        };
+        for instrument in view.instruments().into_iter().filter(is_overdue).collect::<Vec<_>>() {
+            self.close_because(account, Some(instrument), "owed because of a missed flatten_at");
+        }
+        account.record(Record::FlattenMadeUp { account: account.name() });
     }
 
     fn pay_pending_flatten(&mut self, account: &mut AccountMut) {
@@ -412,7 +435,7 @@ fn closing_terms(account: AccountRef, instrument: Instrument) -> Option<Terms> {
 fn nothing_to_close(account: AccountRef, scope: Scope) -> String {
     let Some(instrument) = scope else { return "nothing was held or working".to_owned() };
     let held = account.ledger.open_positions().map(|(held, _)| held);
-    let alike = account.config.contracts.look_alikes(instrument, held);
+    let alike = account.settings.contracts.look_alikes(instrument, held);
     let nothing = format!("nothing was held or working in {instrument}, so nothing was closed");
     if alike.is_empty() {
         return nothing;

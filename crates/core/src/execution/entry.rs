@@ -70,7 +70,7 @@ pub(crate) fn judge_placement(
 ) -> Result<Placement, Refusal> {
     let (terms, mut placement) = (&order.terms, Placement::of(facts.role_of(order)));
     if placement.role == Role::Entry {
-        account.config.contracts.check_entry(terms.instrument, account.ledger.day.span.date)?;
+        account.settings.contracts.check_entry(terms.instrument, account.ledger.day.span.date)?;
         bracket_can_be_placed(account, order)?;
         let touch = facts.quote.and_then(|quote| quote.touch(terms.side));
         placement.expected_price = touch.filter(|_| terms.limit_price.is_none());

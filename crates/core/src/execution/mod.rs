@@ -168,7 +168,7 @@ pub(crate) fn instrument_of(
     let detail = match expiries[..] {
         [only] => return Ok(only),
         [] => {
-            let front = account.config.contracts.front(root, account.ledger.day.span.date);
+            let front = account.settings.contracts.front(root, account.ledger.day.span.date);
             let such_as = front.map(|front| format!(", such as {front}")).unwrap_or_default();
             format!(
                 "no expiry of {root} is held, so it names no contract; see get_positions, or name \

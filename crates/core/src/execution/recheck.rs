@@ -22,6 +22,17 @@ pub(super) fn cancel_unfit_orders(account: &mut AccountMut) {
     for id in account.open_orders(|order| order.was_revived) {
         amend::cancel(account, &id, "it was thought ended, and is working");
     }
+    // An exit waits for the snapshot that says whether the broker has adjusted it. No broker
+    // adjusts the bracket of an entry.
+    let has_snapshot = !account.view().sync.awaits_snapshot();
+    let is_outdated = |order: &Order| match order.role {
+        Role::Manual | Role::Closing => false,
+        _ if order.role == Role::Entry || order.state.is_unsent() => order.before_split.is_some(),
+        _ => has_snapshot && order.is_unadjusted(),
+    };
+    for id in account.open_orders(is_outdated) {
+        amend::cancel(account, &id, "its stock has split");
+    }
     for (id, refusal) in unfit_entries(account.view()) {
         if account.ledger().orders.get(&id).is_some_and(|entry| entry.state.is_queued()) {
             account.set_status(id, Status::Blocked, Some(refusal));
@@ -89,7 +100,7 @@ fn survey_without<'a>(account: AccountRef<'a>, gone: &BTreeMap<OrderId, Refusal>
 /// The limit on a single order that `entry` breaks.
 fn breach_alone(account: AccountRef, facts: &Facts, entry: &Order) -> Option<Refusal> {
     let (instrument, today) = (entry.terms.instrument, account.ledger.day.span.date);
-    account.config.contracts.check_entry(instrument, today).err().or_else(|| {
+    account.settings.contracts.check_entry(instrument, today).err().or_else(|| {
         let terms = Terms { qty: entry.resting(), ..entry.terms };
         let spec = account.spec(instrument)?;
         let order = Proposal { terms, tif: Tif::Day, bracket: entry.bracket, spec };

@@ -5,7 +5,8 @@ use pitguard_model::order::Role;
 use pitguard_model::value::Millis;
 use pitguard_risk::config::Trailing;
 
-use super::halts::{owe_flatten, raise_peak};
+use super::halts::{may_ever_flatten, owe_flatten, raise_peak};
+use crate::account::SCHEDULED;
 use crate::context::AccountMut;
 use crate::record::Record;
 
@@ -47,12 +48,15 @@ fn roll_day(account: &mut AccountMut) {
     raise_peak(account, Trailing::EndOfDay, account.ledger().equity);
     let (settings, ended) = (account.settings(), &account.ledger().day);
     let day = settings.calendar.day(account.now().wall);
-    let missed_flatten = !ended.flatten_called || day.start > ended.span.end;
+    let is_missed = !ended.flatten_called
+        || day.start > ended.span.end
+        || account.ledger().closes.owe_the_schedule();
+    let due_at = settings.flatten_moment(&settings.calendar.day(Millis(1).before(day.start)));
     let keep_from = settings.calendar.previous_weekday(&day).start;
     account.record(Record::DayStarted { account: account.name(), day, keep_from });
     account.reconcile(|sync, writer| sync.start_day(writer.ledger()));
-    if missed_flatten && settings.guardrails.flatten_at.is_some() {
-        owe_flatten(account, "a missed flatten_at", false);
+    if let Some(due_at) = due_at.filter(|_| is_missed && may_ever_flatten(account.view())) {
+        account.record(Record::FlattenMissed { account: account.name(), due_at });
     }
 }
 
@@ -62,7 +66,7 @@ pub(super) fn enforce_schedule(account: &mut AccountMut) {
     if !account.ledger().day.flatten_called
         && settings.flatten_moment(&day).is_some_and(|moment| has_come(account, moment))
     {
-        owe_flatten(account, "flatten_at", true);
+        owe_flatten(account, SCHEDULED, true);
     }
     for moment in
         settings.guardrails.blackouts.iter().map(|blackout| blackout.from).chain([day.end])

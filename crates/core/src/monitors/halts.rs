@@ -1,10 +1,11 @@
 //! Following the day's P&L and the equity, and halting when either reaches its limit.
 
 use pitguard_model::value::{Money, Name};
-use pitguard_risk::config::{Mode, Trailing};
+use pitguard_risk::config::{AccountConfig, Mode, Trailing};
 use pitguard_risk::facts::Halt;
 use pitguard_risk::guardrail::halt_reached;
 
+use crate::account::AccountLedger;
 use crate::context::{AccountMut, AccountRef};
 use crate::record::Record;
 
@@ -13,7 +14,8 @@ pub(super) fn enforce(account: &mut AccountMut) {
     if !view.sync.knows_the_present(view.now.mono, view.config.link.ack_timeout) {
         return;
     }
-    let equity = view.sync.valuation().verified_equity();
+    // The snapshot that is awaited may say that a rise in equity was a deposit.
+    let equity = view.sync.valuation().verified_equity().filter(|_| !view.sync.awaits_snapshot());
     raise_peak(account, Trailing::Intraday, equity);
     for halt in [Halt::DailyLossHalt, Halt::ProfitLock, Halt::MaxDrawdown] {
         let view = account.view();
@@ -39,8 +41,22 @@ pub(super) fn raise_peak(account: &mut AccountMut, trailing: Trailing, equity: O
     }
 }
 
+/// Whether the operator has given the drawdown another starting point. One that was only taken out
+/// of the config for a while goes on from the peak that it had.
+pub(crate) fn is_new_drawdown(
+    ledger: &AccountLedger,
+    earlier: Option<&AccountConfig>,
+    settings: &AccountConfig,
+) -> bool {
+    let Some(drawdown) = settings.guardrails.max_drawdown else { return false };
+    match earlier.and_then(|earlier| earlier.guardrails.max_drawdown) {
+        Some(was) => (was.starting_balance, was.peak) != (drawdown.starting_balance, drawdown.peak),
+        None => ledger.peak(&drawdown).is_none() && !ledger.day.halts.contains(&Halt::MaxDrawdown),
+    }
+}
+
 /// Whether the config lets the daemon ever flatten this account.
-fn may_ever_flatten(account: AccountRef) -> bool {
+pub(super) fn may_ever_flatten(account: AccountRef) -> bool {
     account.settings.mode != Mode::ReadOnly
         && !account.config.daemon.denies(&account.settings.broker_account)
 }

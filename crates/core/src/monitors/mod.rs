@@ -11,7 +11,7 @@ use pitguard_model::value::OrderId;
 pub(crate) use self::arming::{disarm, obstacles_to_live};
 pub(crate) use self::day::{accept_clock, keep_time};
 pub(crate) use self::expiry::ExpiryWatch;
-pub(crate) use self::halts::owe_flatten;
+pub(crate) use self::halts::{is_new_drawdown, owe_flatten};
 use crate::context::AccountMut;
 use crate::execution::{self, Closer};
 use crate::outcome::Status;

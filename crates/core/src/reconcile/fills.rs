@@ -29,12 +29,21 @@ pub(super) enum Booking {
 /// The point value of `instrument`, or the remedy for its lack. A position that has left the config
 /// keeps the one that it was opened with.
 pub(super) fn point_value(writer: &Writer, instrument: Instrument) -> Result<PointValue, Name> {
-    writer.config.valuation(writer.settings, instrument).map(|spec| spec.point_value).or_else(
-        |why| {
-            let held = writer.ledger().positions.holding(instrument);
-            held.map(|holding| holding.point_value()).ok_or_else(|| why.to_string().into())
-        },
-    )
+    writer.settings.valuation(instrument).map(|spec| spec.point_value).or_else(|why| {
+        let held = writer.ledger().positions.holding(instrument);
+        held.map(|holding| holding.point_value()).ok_or_else(|| why.to_string().into())
+    })
+}
+
+/// Gives each holding the point value that its instrument has now.
+pub(super) fn revalue(writer: &mut Writer) {
+    let changed = writer.ledger().positions.holdings().filter_map(|(instrument, holding)| {
+        let point_value = writer.settings.valuation(instrument).ok()?.point_value;
+        (point_value != holding.point_value()).then_some((instrument, point_value))
+    });
+    for (instrument, point_value) in changed.collect::<Vec<_>>() {
+        writer.record(Record::Revalued { account: writer.name(), instrument, point_value });
+    }
 }
 
 pub(super) fn book(writer: &mut Writer, report: &ExecutionReport, source: Source) -> Booking {

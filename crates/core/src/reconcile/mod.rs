@@ -4,21 +4,26 @@
 //! and [`Reconciler::confidence`] is its one answer to "can I act on this position?".
 //!
 //! Reports may be repeated, reordered or lost, so only a snapshot settles anything. A snapshot is
-//! applied in three steps: its fills, then its orders, then its positions. Positions can lag fills,
+//! applied in three steps: its fills and splits, then its orders, then its positions. Positions can lag fills,
 //! so a difference is adopted only when a second snapshot shows it again.
 
+mod activities;
 mod fills;
 mod orders;
 mod positions;
 mod snapshots;
+mod splits;
 mod valuation;
 
 use jiff::Timestamp;
-use pitguard_model::link::{AccountState, Amendment, ExecutionReport, OrderReport, Snapshot};
-use pitguard_model::order::Role;
+use pitguard_model::link::{
+    AccountState, Activity, Amendment, ExecutionReport, OrderReport, Snapshot,
+};
+use pitguard_model::order::{Order, Role};
 use pitguard_model::value::{Instrument, Millis, Name, OrderId, Qty};
 use pitguard_risk::facts::LinkState;
 
+use self::activities::Effect;
 use self::fills::{Booking, Source};
 use self::positions::BrokerPositions;
 use self::snapshots::SnapshotRequests;
@@ -32,6 +37,8 @@ use crate::writer::Writer;
 pub(crate) const SETTLING: Millis = Millis::seconds(2);
 /// How long an account may stay unreconciled, with its link up, before the operator is told.
 const REPORT_UNRECONCILED_AFTER: Millis = Millis::seconds(30);
+
+const RESTATED: &str = "a stock has split or has a new ticker";
 
 /// A place in the order of an account's events, for telling which of two came first.
 pub(crate) type Step = u64;
@@ -291,6 +298,10 @@ impl Reconciler {
         }
         let step = self.next_step();
         self.positions.take_report(writer, &state.positions, step);
+        let has_split = |it| self.valuation.apparent_split(writer.ledger(), it).is_some();
+        if state.positions.iter().any(has_split) && !self.awaits_snapshot() {
+            self.request_resync(RESTATED);
+        }
         // A ledger in doubt may yet be told of losses that this equity already counts.
         let is_complete = !self.awaits_snapshot() && !self.positions.are_escalated();
         let is_usable = self.valuation.take_state(writer, state, &self.positions, is_complete);
@@ -352,6 +363,12 @@ impl Reconciler {
         }
     }
 
+    pub(crate) fn take_activity(&mut self, writer: &mut Writer, activity: &Activity) {
+        if activities::take(writer, &mut self.valuation, activity) == Effect::Restated {
+            self.request_resync(RESTATED);
+        }
+    }
+
     fn book(&mut self, writer: &mut Writer, fill: &ExecutionReport, source: Source) -> Booking {
         let booking = fills::book(writer, fill, source);
         let step = self.next_step();
@@ -369,13 +386,7 @@ impl Reconciler {
         let Some(request) = self.requests.take_answer(&snapshot.request_id) else { return };
         let before = orders::statuses(writer.ledger(), snapshot, &request);
 
-        let mut fills: Vec<_> = snapshot.executions.iter().collect();
-        fills.sort_by_key(|fill| fill.time);
-        for fill in fills {
-            if self.book(writer, fill, Source::Snapshot) == Booking::Today {
-                self.valuation.drop_mark_before(fill.instrument, fill.time);
-            }
-        }
+        self.take_history(writer, snapshot);
         for order in &snapshot.orders {
             let is_current = !request.overtaken.contains(&order.order_id);
             let source = if is_current { Source::Snapshot } else { Source::Stream };
@@ -383,6 +394,7 @@ impl Reconciler {
                 self.request_snapshot();
             }
         }
+        self.recognise_splits(writer, snapshot);
         let step = self.next_step();
         self.positions.take_report(writer, &snapshot.positions, step);
 
@@ -401,6 +413,40 @@ impl Reconciler {
             self.requests.poll_at(writer.now.mono + writer.config.link.ack_timeout);
         }
     }
+
+    /// Takes a snapshot's fills and activities, in the order in which they happened.
+    fn take_history(&mut self, writer: &mut Writer, snapshot: &Snapshot) {
+        let mut fills: Vec<_> = snapshot.executions.iter().collect();
+        let mut activities: Vec<_> = snapshot.activities.iter().collect();
+        fills.sort_by_key(|fill| fill.time);
+        activities.sort_by_key(|activity| activity.time);
+        let mut fills = fills.into_iter().peekable();
+        for next in activities.into_iter().map(Some).chain([None]) {
+            while let Some(fill) = fills.next_if(|fill| next.is_none_or(|it| fill.time <= it.time))
+            {
+                if self.book(writer, fill, Source::Snapshot) == Booking::Today {
+                    self.valuation.drop_mark_before(fill.instrument, fill.time);
+                }
+            }
+            if let Some(activity) = next {
+                activities::take(writer, &mut self.valuation, activity);
+            }
+        }
+    }
+
+    /// Restates each position that has split with no report of it. While an order of the stock is
+    /// filling, its fills may be the cause instead.
+    fn recognise_splits(&mut self, writer: &mut Writer, snapshot: &Snapshot) {
+        for position in &snapshot.positions {
+            let (ledger, stock) = (writer.ledger(), position.instrument);
+            let ratio = self.valuation.apparent_split(ledger, position);
+            if let Some(ratio) =
+                ratio.filter(|_| !ledger.orders.open_in(stock).any(Order::is_filling))
+            {
+                activities::split(writer, &mut self.valuation, stock, ratio, None);
+            }
+        }
+    }
 }
 
 // What time does.
@@ -410,6 +456,7 @@ impl Reconciler {
         if self.link_state().carries_commands() {
             if !self.awaits_snapshot() {
                 self.positions.escalate_lasting_disputes(writer);
+                fills::revalue(writer);
             }
             if self.positions.review_unvalued(writer) {
                 self.request_resync("a holding can now be valued");

@@ -150,16 +150,12 @@ impl BrokerPositions {
         let booked = ledger.open_positions().map(|(instrument, _)| instrument);
         let known = self.disputes.keys().copied().collect::<Vec<_>>();
         for instrument in booked.chain(open().map(|it| it.instrument)).chain(known) {
-            let is_filling = |order: &Order| {
-                let is_market = order.terms.is_market() && order.state.is_at_broker();
-                is_market || order.fills.unbooked().is_positive()
-            };
             let differs = self.difference(ledger, instrument).is_some();
             let dispute = match self.disputes.get(&instrument).copied() {
                 escalated @ Some(Dispute::Escalated { .. }) => escalated,
                 lasting @ Some(Dispute::Differs { .. }) if differs => lasting,
                 _ if differs => Some(Dispute::Differs { since: now }),
-                Some(_) if ledger.orders.open_in(instrument).any(is_filling) => {
+                Some(_) if ledger.orders.open_in(instrument).any(Order::is_filling) => {
                     Some(Dispute::Mended)
                 }
                 _ => None,
@@ -254,7 +250,7 @@ impl BrokerPositions {
     }
 }
 
-/// The broker's position as it is adopted, unless there is no price at all to book it at.
+/// The broker's position as it is adopted, unless it has split or has no price at all to book it at.
 fn mismatch(
     writer: &Writer,
     snapshot: &Snapshot,
@@ -269,6 +265,9 @@ fn mismatch(
         false => valuation.mark(ledger, instrument),
     };
     let position = snapshot.positions.iter().find(|position| position.instrument == instrument);
+    if position.is_some_and(|position| valuation.apparent_split(ledger, position).is_some()) {
+        return None;
+    }
     let theirs = position.and_then(|position| instrument.real_price(position.avg_price));
     let ours = ledger.positions.holding(instrument).and_then(|holding| holding.avg_price());
     Some(Mismatch {

@@ -1,13 +1,14 @@
 //! What an account is worth: its marks, cash and equity, and the range of the day's P&L.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
-use pitguard_model::link::AccountState;
-use pitguard_model::value::{Instrument, Millis, Money, Price};
+use pitguard_model::link::{AccountState, PositionReport};
+use pitguard_model::value::{Instrument, Millis, Money, Price, Ratio};
 use pitguard_risk::config::Trailing;
 
 use super::positions::BrokerPositions;
+use super::splits::apparent_split;
 use crate::account::AccountLedger;
 use crate::record::Record;
 use crate::timers::Condition;
@@ -15,11 +16,18 @@ use crate::writer::Writer;
 
 /// How often changing marks are journaled.
 const MARKS_EVERY: Millis = Millis::seconds(60);
+/// A smaller rise in equity that no P&L explains is taken for rounding or fees.
+const LEAST_WINDFALL: Money = Money::whole(10);
+const WINDFALLS_KEPT: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Valuation {
     /// Marks that are newer than the ledger's, and when each came.
     marks: BTreeMap<Instrument, (Price, Timestamp)>,
+    /// Each stock's last mark before its split, for as long as the broker may repeat it.
+    outdated_marks: BTreeMap<Instrument, Price>,
+    /// The latest rises in equity that no P&L explained, each with the drawdown peak before it.
+    windfalls: VecDeque<(Money, Money)>,
     cash: Option<Money>,
     equity: Option<Equity>,
     /// When the last account state came that had a mark for every position.
@@ -106,7 +114,11 @@ impl Valuation {
             if position.qty.is_zero() || positions.is_unvalued(instrument) {
                 continue;
             }
-            match instrument.real_price(position.mark) {
+            self.outdated_marks.retain(|it, old| *it != instrument || position.mark == Some(*old));
+            // The price of one size of share must never be put to the number of another.
+            let is_comparable = !self.outdated_marks.contains_key(&instrument)
+                && self.apparent_split(ledger, position).is_none();
+            match instrument.real_price(position.mark).filter(|_| is_comparable) {
                 Some(mark) => _ = self.marks.insert(instrument, (mark, writer.now.wall)),
                 None => is_usable = false,
             }
@@ -122,9 +134,46 @@ impl Valuation {
             let day_pnl = is_complete.then(|| self.known_day_pnl(writer.ledger()));
             let has_unvalued = positions.has_unvalued();
             let amount = state.equity.filter(|equity| !equity.is_zero());
-            self.equity = amount.map(|amount| Equity { amount, day_pnl, has_unvalued });
+            let equity = amount.map(|amount| Equity { amount, day_pnl, has_unvalued });
+            self.note_windfall(writer, equity);
+            self.equity = equity;
         }
         is_usable
+    }
+
+    fn note_windfall(&mut self, writer: &Writer, equity: Option<Equity>) {
+        let besides_pnl = |it: Option<Equity>| Some(it?.amount - it?.day_pnl?);
+        let rise = besides_pnl(equity).zip(besides_pnl(self.equity)).map(|(now, then)| now - then);
+        let drawdown = writer.settings.guardrails.max_drawdown;
+        if let Some((rise, drawdown)) = rise.filter(|it| *it >= LEAST_WINDFALL).zip(drawdown) {
+            self.windfalls.truncate(WINDFALLS_KEPT - 1);
+            self.windfalls.push_front((rise, drawdown.peak(writer.ledger().peak(&drawdown))));
+        }
+    }
+
+    /// Notes that money was paid in or out. If equity has shown that already, gives the drawdown
+    /// peak from before it did. If not, equity is unknown until the next account state.
+    pub(super) fn take_cash(&mut self, amount: Money) -> Option<Money> {
+        let is_it = |(rise, _): &(Money, Money)| (*rise - amount).abs().times(50) <= amount;
+        let shown = self.windfalls.iter().position(is_it).and_then(|it| self.windfalls.remove(it));
+        self.equity.take_if(|_| shown.is_none());
+        shown.map(|(_, peak)| peak)
+    }
+
+    /// The split that would explain why `report` differs from the ledger.
+    pub(super) fn apparent_split(
+        &self,
+        ledger: &AccountLedger,
+        report: &PositionReport,
+    ) -> Option<Ratio> {
+        apparent_split(ledger, self.mark(ledger, report.instrument), report)
+    }
+
+    /// A stock is about to be restated, and its mark is in the old shares.
+    pub(super) fn outdate_mark(&mut self, ledger: &AccountLedger, stock: Instrument) {
+        let held = self.mark(ledger, stock).filter(|_| !ledger.positions.qty(stock).is_zero());
+        self.outdated_marks.extend(held.map(|mark| (stock, mark)));
+        self.drop_mark(stock);
     }
 
     /// A fill is newer than the broker's mark.

@@ -1,7 +1,7 @@
 //! Reads the sizes and prices of an order.
 
 use jiff::civil::Date;
-use pitguard_model::contracts::{AssetClass, Contracts};
+use pitguard_model::contracts::AssetClass;
 use pitguard_model::order::Proposal;
 use pitguard_model::refusal::ReasonCode::{InvalidInstrument, InvalidPrice, InvalidQty};
 use pitguard_model::refusal::Refusal;
@@ -20,26 +20,24 @@ use super::object::{Arg, Object};
 #[derive(Clone, Copy)]
 pub(super) struct ParseContext<'a> {
     pub(super) account: &'a AccountConfig,
-    pub(super) contracts: &'a Contracts,
     pub(super) today: Date,
 }
 
 impl ParseContext<'_> {
     /// One contract or stock, and its spec in the account's currency.
     pub(super) fn instrument(self, arg: &Arg) -> Result<(Instrument, Spec), Refusal> {
-        let AccountConfig { asset_class, rates, .. } = self.account;
-        let (instrument, _) =
-            self.contracts.read(*asset_class, instrument_name(arg)?, self.today)?;
-        Ok((instrument, self.contracts.valuation(*asset_class, rates, instrument)?))
+        let AccountConfig { asset_class, contracts, .. } = self.account;
+        let (instrument, _) = contracts.read(*asset_class, instrument_name(arg)?, self.today)?;
+        Ok((instrument, self.account.valuation(instrument)?))
     }
 
     /// The position that `arg` names. Getting out of one needs no point value and no rate.
     pub(super) fn position(self, arg: &Arg) -> Result<PositionRef, Refusal> {
         let class = self.account.asset_class;
-        let named = self.contracts.read_held(class, instrument_name(arg)?, self.today)?;
+        let named = self.account.contracts.read_held(class, instrument_name(arg)?, self.today)?;
         let is_bare_root = class == AssetClass::Futures
             && named.expiry.is_none()
-            && self.contracts.product(named.root).is_some();
+            && self.account.contracts.product(named.root).is_some();
         Ok(if is_bare_root {
             PositionRef::Product(named.root)
         } else {
@@ -56,7 +54,7 @@ impl ParseContext<'_> {
                 Instrument { root, expiry: Some(Expiry::holding(self.today)) }
             }
         };
-        Ok((instrument, self.contracts.listing(self.account.asset_class, instrument)?.spec))
+        Ok((instrument, self.account.contracts.listing(self.account.asset_class, instrument)?.spec))
     }
 
     pub(super) fn on_step(self, qty: Qty) -> Result<Qty, Refusal> {

@@ -102,11 +102,7 @@ impl<'a> Reader<'a> {
 
     fn context(&self) -> Result<ParseContext<'a>, Refusal> {
         if let Some(account) = self.account {
-            return Ok(ParseContext {
-                account,
-                contracts: &self.config.contracts,
-                today: self.today,
-            });
+            return Ok(ParseContext { account, today: self.today });
         }
         let asked = quoted(self.args.require(&ACCOUNT)?.name()?);
         let names = self.config.accounts.keys().map(Name::as_str);

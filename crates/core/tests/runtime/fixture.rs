@@ -7,8 +7,9 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use pitguard_core::record::Record;
+use pitguard_core::state::State;
 use pitguard_journal::{Directory, Memory, Storage, verify};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::rig::Rig;
 use crate::story;
@@ -84,6 +85,27 @@ fn journals_of_earlier_versions_restore() {
 }
 
 #[test]
+fn two_spellings_of_a_stock_in_format_1_open_as_one_position() {
+    let file = fs::read_to_string(folder("0.1.0").join("000000000049.jsonl")).unwrap();
+    let checkpoint: Value = serde_json::from_str(file.lines().next().unwrap()).unwrap();
+    let mut state = checkpoint["state"].clone();
+    let holding = |qty: u32, price: u32| {
+        let mark = json!({"price": 500, "at": "2027-01-04T15:00:00Z"});
+        let opening = json!({"qty": qty, "cost": qty * price});
+        json!({"point_value": 1, "opening": opening, "opening_mark": mark, "postings": [], "mark": mark})
+    };
+    let stop = |qty: u32| json!({"side": "BUY", "stops": [[qty, 390]], "refused": false});
+    let book = &mut state["books"][1];
+    book["ledger"]["holdings"] = json!({"BRK.B": holding(10, 400), "BRK-B": holding(5, 460)});
+    book["promises"] = json!({"BRK.B": stop(10), "BRK-B": stop(5)});
+
+    let migrated = json!(serde_json::from_value::<State>(state).unwrap());
+    let account = &migrated["accounts"][1];
+    assert_eq!(account["positions"]["holdings"], json!({"BRK.B": holding(15, 420)}));
+    assert_eq!(account["wanted_exits"]["BRK.B"]["exits"].as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn the_stories_reach_every_kind_of_record_and_restore() {
     let rigs = [story::play(), story::play_mishaps(), story::play_failed_close()];
     // The parser's complaint about an unknown type is the one list of them that cannot go stale.
@@ -93,7 +115,17 @@ fn the_stories_reach_every_kind_of_record_and_restore() {
     let absent: BTreeSet<_> = kinds.filter(is_absent).collect();
     // These take megabytes or months, and have tests of their own.
     let rare = ["expiry_near", "records_shed", "refusal_debt", "refusals_counted"];
-    assert_eq!(absent, BTreeSet::from(rare));
+    // The engine's scripts restore the state after each step, and these are among their topics.
+    let scripted = [
+        "activity_noted",
+        "cash_moved",
+        "flatten_made_up",
+        "flatten_missed",
+        "renamed",
+        "revalued",
+        "split",
+    ];
+    assert_eq!(absent, rare.into_iter().chain(scripted).collect());
     assert_restores(&rigs[0].disk);
     for rig in &rigs {
         let restored = pitguard_core::runtime::restore(&rig.disk).unwrap();

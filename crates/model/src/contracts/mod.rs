@@ -1,6 +1,7 @@
 //! The contract table: what each instrument is worth, when it expires, and how it is spelled.
 
 mod built_in;
+mod described;
 mod expiry;
 mod spelling;
 
@@ -100,13 +101,19 @@ pub struct Contracts {
     products: BTreeMap<Root, Listing>,
     /// Kept apart because `CL` is both crude oil and Colgate.
     stocks: BTreeMap<Root, Listing>,
+    /// How the broker's figures differ from the table's.
+    contradicted: BTreeMap<Instrument, String>,
 }
 
 /// The built-in table.
 impl Default for Contracts {
     fn default() -> Self {
         let products = BUILT_IN.iter().map(|(root, product)| (*root, product.listing));
-        Self { products: products.collect(), stocks: BTreeMap::new() }
+        Self {
+            products: products.collect(),
+            stocks: BTreeMap::new(),
+            contradicted: BTreeMap::new(),
+        }
     }
 }
 
@@ -222,9 +229,15 @@ impl Contracts {
         BUILT_IN.get(&contract.root)?.schedule.dates(contract.expiry?)
     }
 
-    /// Refuses an entry in a contract that was never listed, has expired or can go to delivery.
-    /// A root that the operator added is taken to trade until its contract month ends.
+    /// Refuses an entry in a contract that was never listed, has expired or can go to delivery,
+    /// or whose figures are in doubt. A root that is not built in trades until its month ends.
     pub fn check_entry(&self, contract: Instrument, today: Date) -> Result<(), Refusal> {
+        if let Some(difference) = self.contradicted.get(&contract) {
+            return Err(ReasonCode::InvalidInstrument.because(format!(
+                "the broker says of {contract} that {difference}; do not retry, the operator must \
+                 correct [instruments] in the config, or the broker's figures"
+            )));
+        }
         let Instrument { root, expiry: Some(expiry) } = contract else { return Ok(()) };
         let why = match self.dates(contract) {
             Some(ContractDates { last_trade, .. }) if today > last_trade => {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Fills, OrderEvent, OrderState, Outstanding, Role};
 use crate::link::{BrokerStatus, OrderReport};
 use crate::refusal::{ReasonCode, Refusal};
-use crate::value::{Bracket, Name, OrderId, OrderType, Price, Qty, Size, Terms, Tif};
+use crate::value::{Bracket, Instrument, Name, OrderId, OrderType, Price, Qty, Size, Terms, Tif};
 
 /// One order, whoever placed it.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +46,8 @@ pub struct Order {
     pub wanted_price: Option<Price>,
     /// Why the latest cancel or change was not carried out, if it was not.
     pub refused_command: Option<Box<Refusal>>,
+    /// Its terms in the old shares, if its stock has split since it was placed.
+    pub before_split: Option<Box<Terms>>,
     /// Whether it was thought ended and turned out to be working, with nobody wanting it any more.
     pub was_revived: bool,
     /// Whether `link test` placed it, so that the config's limits do not apply.
@@ -131,6 +133,7 @@ impl Order {
             legs: Vec::new(),
             wanted_price: None,
             refused_command: None,
+            before_split: None,
             was_revived: false,
             is_link_test: false,
         }
@@ -184,6 +187,11 @@ impl Order {
     /// Whether it is a market order of ours that takes a position off.
     pub fn is_market_exit(&self) -> bool {
         self.terms.is_market() && self.role.is_our_exit()
+    }
+
+    /// Whether a fill of it may be on its way at this moment.
+    pub fn is_filling(&self) -> bool {
+        (self.terms.is_market() && self.state.is_at_broker()) || self.fills.unbooked().is_positive()
     }
 
     /// The most that may still fill.
@@ -276,6 +284,33 @@ impl Order {
     pub fn confirm(&mut self) {
         self.unconfirmed.clear();
         self.advance(OrderEvent::CommandsChanged);
+    }
+
+    /// Notes that its stock has split. The broker may have reported its new terms already.
+    pub fn outdate(&mut self) {
+        let superseded = self.unconfirmed.iter().rev().find_map(|it| match it {
+            Unconfirmed::Superseded(terms) => Some(*terms),
+            _ => None,
+        });
+        (self.before_split, self.wanted_price) =
+            (Some(superseded.unwrap_or(self.terms).into()), None);
+    }
+
+    /// Whether it still rests at a price from before a split, by the broker's last word.
+    pub fn is_unadjusted(&self) -> bool {
+        let old_price = self.before_split.as_ref().and_then(|terms| terms.price());
+        old_price.is_some() && old_price == self.terms.price()
+    }
+
+    /// Follows its stock to a new ticker.
+    pub fn rename(&mut self, instrument: Instrument) {
+        self.terms.instrument = instrument;
+        for unconfirmed in &mut self.unconfirmed {
+            if let Unconfirmed::Replace { terms, .. } | Unconfirmed::Superseded(terms) = unconfirmed
+            {
+                terms.instrument = instrument;
+            }
+        }
     }
 
     /// Counts it as working again, although it was thought ended. Unless it `is_wanted`, it is

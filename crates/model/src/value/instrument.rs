@@ -259,6 +259,11 @@ impl Spec {
         price.round_to(self.tick_at(instrument, price), rounding)
     }
 
+    /// The spec with the tick that `instrument` has at `price`.
+    pub fn at(self, instrument: Instrument, price: Price) -> Self {
+        Self { tick_size: self.tick_at(instrument, price), ..self }
+    }
+
     /// What `qty` is worth at `price`, or gains on a move of that size.
     pub fn value(self, qty: Qty, price: Price) -> Money {
         qty.value(price, self.point_value)

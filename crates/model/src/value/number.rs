@@ -255,6 +255,11 @@ impl Percent {
 }
 
 impl Price {
+    /// The same number as a size, for a ratio of two prices. Both types have the same places.
+    pub(super) fn as_qty(self) -> Qty {
+        Qty::from_units(self.units())
+    }
+
     /// A hundredth, the tick of a stock.
     pub const CENT: Self = Self::from_units(Self::SCALE.one() / 100);
 }

@@ -19,9 +19,19 @@ pub struct Ratio {
 }
 
 impl Ratio {
+    /// The split that takes a price from `before` to `after`.
+    pub fn of_prices(before: Price, after: Price) -> Self {
+        Self { new: before.as_qty(), old: after.as_qty() }
+    }
+
     /// What `shares` become. A fraction of a share is kept.
     pub fn of_qty(self, shares: Qty) -> Qty {
         shares.scaled(self.new, self.old).unwrap_or(shares)
+    }
+
+    /// The split that undoes it.
+    pub fn inverse(self) -> Self {
+        Self { new: self.old, old: self.new }
     }
 
     /// What `price` becomes.

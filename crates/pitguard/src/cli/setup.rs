@@ -1,8 +1,12 @@
 //! `init` and `config`.
 
+use std::collections::BTreeMap;
+
 use clap::Subcommand;
 use pitguard_core::view;
+use pitguard_model::value::{Money, Name};
 use pitguard_risk::config::{Change, Config, Source};
+use serde::Serialize;
 use serde_json::json;
 
 use super::ask::{Passphrase, ask};
@@ -11,6 +15,7 @@ use crate::daemon::operator::Command::*;
 use crate::daemon::operator::is_running;
 use crate::failure::{Failure, Result};
 use crate::home::{FUTURES_CONFIG, Home, STOCKS_CONFIG};
+use crate::words::money;
 
 /// The settings that a running daemon cannot take up, because it has opened its ports.
 const READ_AT_START: [&str; 3] = ["daemon.bind", "daemon.paired_bind", "daemon.paired_mode"];
@@ -97,7 +102,8 @@ fn apply(home: &Home, mut passphrase: Passphrase, format: Format) -> Result {
     if !format.json {
         list(&changes);
     }
-    if ask::<view::Overview>(home, Overview)?.config_unconfirmed {
+    let before = ask::<view::Overview>(home, Overview)?;
+    if before.config_unconfirmed {
         aside(
             "The last confirmed config is lost, so earlier edits cannot be shown. This confirms all of config.toml.",
         );
@@ -105,17 +111,43 @@ fn apply(home: &Home, mut passphrase: Passphrase, format: Format) -> Result {
     passphrase.ask::<()>(home, ApplyConfig(text))?;
     let moves_a_port = changes.iter().any(|change| READ_AT_START.contains(&change.key.as_str()));
     let restart = moves_a_port && is_running(home);
-    let report = json!({"hash": config.source.hash, "changes": changes, "needs_restart": restart});
+    let floors = moved_floors(&before, &ask(home, Overview)?);
+    let report = json!({"hash": config.source.hash, "changes": changes, "floors": floors, "needs_restart": restart});
     format.print(&report, |_| {
         match changes.len() {
             0 => say!("No setting differs from the config in force."),
             1 => say!("Applied 1 change."),
             count => say!("Applied {count} changes."),
         }
+        for MovedFloor { account, old, new } in &floors {
+            say!(
+                "The drawdown floor of {account} was {}, and is now {}.",
+                money(*old),
+                money(*new)
+            );
+        }
         if restart {
             say!("The daemon keeps its present ports until it is restarted.");
         }
     })
+}
+
+#[derive(Serialize)]
+struct MovedFloor {
+    account: Name,
+    old: Money,
+    new: Money,
+}
+
+fn moved_floors(before: &view::Overview, after: &view::Overview) -> Vec<MovedFloor> {
+    let floor =
+        |it: &view::AccountOverview| Some((it.summary.account.clone(), it.figures.drawdown_floor?));
+    let old: BTreeMap<_, _> = before.accounts.iter().filter_map(floor).collect();
+    let moved = |(account, new)| {
+        let old = *old.get(&account).filter(|old| **old != new)?;
+        Some(MovedFloor { account, old, new })
+    };
+    after.accounts.iter().filter_map(floor).filter_map(moved).collect()
 }
 
 fn changes(home: &Home, config: &Config) -> Result<Vec<Change>> {

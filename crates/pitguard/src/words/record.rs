@@ -84,6 +84,18 @@ pub(crate) fn headline(record: &Record) -> Option<Headline> {
             let text = format!("the broker holds {broker_qty} {instrument}, not {book_qty}");
             say(Warning, &"MISMATCH", text + "; the ledger now says so too")
         }
+        Record::Split { instrument, ratio, .. } => say(
+            Notice,
+            &"SPLIT",
+            format!("{instrument} split {ratio}; its position and stops are restated"),
+        ),
+        Record::Renamed { instrument, new_instrument, .. } => {
+            say(Notice, &"RENAMED", format!("{instrument} is now {new_instrument}"))
+        }
+        Record::CashMoved { amount, .. } => {
+            let way = if amount.is_positive() { "in" } else { "out" };
+            say(Info, &"CASH", format!("{} was paid {way}", amount.abs()))
+        }
         Record::CommandFailed { order_id, refusal, .. } => say(
             Warning,
             &refusal.reason_code,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
 use jiff::tz::TimeZoneDatabase;
 use pitguard_model::calendar::{self, Calendar};
@@ -113,7 +114,8 @@ fn parse(text: &str) -> Checked<Config> {
 
     let link = root.optional("link", link)?.unwrap_or_default();
     let contracts = root.optional("instruments", contracts)?.unwrap_or_default();
-    let accounts = root.optional("accounts", |all| accounts(all, &contracts))?.unwrap_or_default();
+    let shared = Arc::new(contracts.clone());
+    let accounts = root.optional("accounts", |all| accounts(all, &shared))?.unwrap_or_default();
     let daemon = root.optional("daemon", |item| daemon(item, &accounts))?.unwrap_or_default();
     let alerts = root.optional("alerts", |alerts| alerts.table(&ALERTS))?;
     let webhook = alerts.map_or(Ok(None), |alerts| alerts.optional("webhook", webhook))?;
@@ -243,7 +245,7 @@ fn rates(account: &Table) -> Checked<Rates> {
     Ok(Rates { base, foreign })
 }
 
-fn accounts(all: Item, contracts: &Contracts) -> Checked<BTreeMap<Name, AccountConfig>> {
+fn accounts(all: Item, contracts: &Arc<Contracts>) -> Checked<BTreeMap<Name, AccountConfig>> {
     let (mut accounts, mut by_broker_name) = (BTreeMap::new(), BTreeMap::new());
     for item in all.named()? {
         let table = item.table(&ACCOUNT)?;
@@ -272,7 +274,7 @@ fn account_name(item: Item) -> Checked<Name> {
     Ok(name.to_ascii_lowercase().into())
 }
 
-fn account(name: Name, table: &Table, contracts: &Contracts) -> Checked<AccountConfig> {
+fn account(name: Name, table: &Table, contracts: &Arc<Contracts>) -> Checked<AccountConfig> {
     let broker_account = table.required("broker_account", Item::name)?;
     let simulator = table.optional("simulator", |item| {
         let table = item.table(&SIMULATOR)?;
@@ -304,6 +306,7 @@ fn account(name: Name, table: &Table, contracts: &Contracts) -> Checked<AccountC
         mode,
         asset_class,
         rates: rates(table)?,
+        contracts: contracts.clone(),
         qty_step,
         calendar,
         commission_per_contract: commission.unwrap_or_default(),

@@ -10,6 +10,7 @@ mod table;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -88,6 +89,8 @@ pub struct AccountConfig {
     pub asset_class: AssetClass,
     /// The account's currency, and what other currencies are worth in it.
     pub rates: Rates,
+    /// The config's contract table, and in the engine what the account's broker has added to it.
+    pub contracts: Arc<Contracts>,
     /// The step of which every size is a multiple.
     pub qty_step: Qty,
     /// The account's time zone and the start of its trading day.
@@ -101,6 +104,17 @@ pub struct AccountConfig {
 }
 
 impl AccountConfig {
+    /// The spec of anything that the account holds, even of another asset class, with the point
+    /// value in the account's currency.
+    pub fn valuation(&self, held: Instrument) -> Result<Spec, Unvalued> {
+        self.contracts.valuation(self.asset_class, &self.rates, held)
+    }
+
+    /// The same, of an instrument that the account may trade.
+    pub fn spec(&self, instrument: Instrument) -> Option<Spec> {
+        self.valuation(instrument).ok().filter(|_| self.asset_class.includes(instrument))
+    }
+
     /// When `day` is flattened, if `flatten_at` is set. On a holiday that is as much earlier as
     /// the first of the account's allowed products closes.
     pub fn flatten_moment(&self, day: &TradingDay) -> Option<Timestamp> {
@@ -177,13 +191,13 @@ pub enum Trailing {
 }
 
 impl Drawdown {
-    /// The peak, given the highest equity that was followed.
+    /// The peak, given how high equity and deposits have taken it.
     pub fn peak(&self, followed: Option<Money>) -> Money {
         let first = self.peak.unwrap_or(self.starting_balance);
-        followed.filter(|_| self.trailing != Trailing::None).map_or(first, |high| high.max(first))
+        followed.map_or(first, |high| high.max(first))
     }
 
-    /// The floor, given the highest equity that was followed.
+    /// The floor, given how high equity and deposits have taken it.
     pub fn floor(&self, followed: Option<Money>) -> Money {
         let floor = self.peak(followed) - self.amount;
         self.locks_at.map_or(floor, |lock| floor.min(lock))
@@ -222,17 +236,5 @@ impl Config {
         };
         let accounts = self.accounts.values().filter_map(simulated).collect();
         Settings { contracts: self.contracts.clone(), heartbeat: self.link.heartbeat, accounts }
-    }
-
-    /// The spec of an instrument that `account` may trade, with the point value in its currency.
-    pub fn spec(&self, account: &AccountConfig, instrument: Instrument) -> Option<Spec> {
-        let spec = self.valuation(account, instrument).ok();
-        spec.filter(|_| account.asset_class.includes(instrument))
-    }
-
-    /// The spec of anything that `account` holds, even of another asset class, with the point value
-    /// in the account's currency.
-    pub fn valuation(&self, account: &AccountConfig, held: Instrument) -> Result<Spec, Unvalued> {
-        self.contracts.valuation(account.asset_class, &account.rates, held)
     }
 }

@@ -11,7 +11,8 @@ use crate::facts::AtRisk;
 /// What the order loses at its stop, with slippage and commission, if it has one.
 pub(super) fn loss_at_stop(case: &Case) -> Result<Option<Money>, Refusal> {
     let Some(bracket) = case.order.bracket else { return Ok(None) };
-    let (spec, from) = (case.order.spec, case.entry_price()?);
+    let from = case.entry_price()?;
+    let spec = case.order.spec.at(case.order.terms.instrument, bracket.stop_loss);
     Ok(Some(
         AtRisk::entry(spec, case.side(), case.qty(), from, bracket.stop_loss).loss(case.account),
     ))
@@ -89,7 +90,15 @@ fn within_budget(case: &Case, notes: &mut Notes, more: Money) -> Verdict {
 pub(super) fn loosened_stop(case: &Case, notes: &mut Notes) -> Verdict {
     if let Some(limit) = case.limits().max_risk_per_trade {
         let (spec, from) = (case.order.spec, case.entry_price()?);
-        let at_risk = |stop| AtRisk::position(spec, case.side(), case.qty(), from, stop);
+        let at_risk = |stop| {
+            AtRisk::position(
+                spec.at(case.order.terms.instrument, stop),
+                case.side(),
+                case.qty(),
+                from,
+                stop,
+            )
+        };
         let loss = case.order.bracket.map(|it| at_risk(it.stop_loss).loss(case.account));
         risk_within(loss, limit)?;
     }

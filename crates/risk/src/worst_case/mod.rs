@@ -18,8 +18,10 @@ pub use stops::{Stop, StopLevel, stops};
 use crate::facts::AtRisk;
 
 /// All that the worst case of one instrument depends on.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Holding<'a> {
+    /// What is held.
+    pub instrument: Instrument,
     /// Its tick size and point value, if they are known.
     pub spec: Option<Spec>,
     /// The ledger's position.
@@ -136,7 +138,13 @@ fn reference_price(holding: &Holding) -> Option<Price> {
 fn position_loss(holding: &Holding, side: Side, levels: &[StopLevel]) -> Option<AtRisk> {
     levels.iter().try_fold(AtRisk::NOTHING, |sum, level| {
         let (spec, from) = (holding.spec?, reference_price(holding)?);
-        Some(sum.plus(AtRisk::position(spec, side, level.qty, from, level.price)))
+        Some(sum.plus(AtRisk::position(
+            spec.at(holding.instrument, level.price),
+            side,
+            level.qty,
+            from,
+            level.price,
+        )))
     })
 }
 
@@ -146,6 +154,7 @@ fn entry_loss(holding: &Holding, entry: &Order) -> Loss {
     let Some(bracket) = entry.bracket else { return Loss::Unbounded };
     let Some((spec, from)) = holding.spec.zip(entry_price(entry)) else { return Loss::Unknown };
     let (side, ahead) = (entry.terms.side, entry.legs_ahead().min(entry.unfilled()));
+    let spec = spec.at(holding.instrument, bracket.stop_loss);
     let to_come = AtRisk::entry(spec, side, entry.unfilled() - ahead, from, bracket.stop_loss);
     let mark = reference_price(holding).unwrap_or(from);
     let to_mark = AtRisk::position(spec, side, ahead, from, mark).without_slippage();

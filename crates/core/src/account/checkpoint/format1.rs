@@ -1,12 +1,14 @@
 //! The parts of a format 1 checkpoint that format 2 stores differently, and how they are migrated.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use pitguard_model::order::{Role, Wait};
 use pitguard_model::refusal::Refusal;
-use pitguard_model::value::{Name, OrderId, Price, Qty, Side, Terms};
-use serde::Deserialize;
+use pitguard_model::value::{Instrument, Name, OrderId, Price, Qty, Side, Terms};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 use super::orders::{self, Booked, Details, State};
 use super::{Exit, WantedExits};
@@ -43,7 +45,12 @@ enum Doubt {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct RequiredStops {
+pub(crate) struct AllRequiredStops(
+    #[serde(deserialize_with = "by_instrument")] BTreeMap<Instrument, RequiredStops>,
+);
+
+#[derive(Deserialize)]
+struct RequiredStops {
     side: Side,
     stops: Vec<(Qty, Price)>,
     refused: bool,
@@ -93,4 +100,37 @@ impl From<RequiredStops> for WantedExits {
             way_out_was_close: false,
         }
     }
+}
+
+impl From<AllRequiredStops> for BTreeMap<Instrument, WantedExits> {
+    fn from(old: AllRequiredStops) -> Self {
+        old.0.into_iter().map(|(instrument, stops)| (instrument, stops.into())).collect()
+    }
+}
+
+/// What format 1 kept apart for each spelling of a share class.
+pub(super) trait Merge {
+    fn merge(&mut self, other: Self);
+}
+
+impl Merge for RequiredStops {
+    fn merge(&mut self, mut other: Self) {
+        if self.side == other.side {
+            self.stops.append(&mut other.stops);
+        }
+    }
+}
+
+/// Reads a map in which `BRK.B` and `BRK-B` may both be keys.
+pub(super) fn by_instrument<'de, D: Deserializer<'de>, T: Deserialize<'de> + Merge>(
+    from: D,
+) -> Result<BTreeMap<Instrument, T>, D::Error> {
+    let mut merged = BTreeMap::<Instrument, T>::new();
+    for (spelling, value) in BTreeMap::<Name, T>::deserialize(from)? {
+        match merged.entry(spelling.parse().map_err(D::Error::custom)?) {
+            Entry::Occupied(known) => known.into_mut().merge(value),
+            Entry::Vacant(place) => _ = place.insert(value),
+        }
+    }
+    Ok(merged)
 }

@@ -27,10 +27,10 @@ use crate::outcome::Subject;
 use crate::record::Execution;
 
 /// An account in format 1, which stored its orders and its required stops in other shapes.
-pub(crate) type Format1Account = Account<format1::Orders, format1::RequiredStops>;
+pub(crate) type Format1Account = Account<format1::Orders, format1::AllRequiredStops>;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Account<O = Orders, W = WantedExits> {
+pub(crate) struct Account<O = Orders, W = BTreeMap<Instrument, WantedExits>> {
     account: Name,
     broker: Option<Name>,
     broker_account: Name,
@@ -42,7 +42,7 @@ pub(crate) struct Account<O = Orders, W = WantedExits> {
     closes: Closes,
     pace: Pace,
     #[serde(alias = "promises")]
-    wanted_exits: BTreeMap<Instrument, W>,
+    wanted_exits: W,
     legs_due: BTreeMap<OrderId, Timestamp>,
     #[serde(default)]
     overfilled: BTreeMap<Instrument, Side>,
@@ -53,6 +53,13 @@ pub(crate) struct Account<O = Orders, W = WantedExits> {
     last_adoption: Option<Timestamp>,
     equity: Option<Money>,
     peak: Option<(Money, Money)>,
+    peak_reset_at: Option<Timestamp>,
+    #[serde(default)]
+    deposited: Money,
+    #[serde(default)]
+    activities: BTreeMap<Name, Timestamp>,
+    #[serde(default)]
+    recognised_splits: BTreeMap<Instrument, Timestamp>,
     armed: bool,
 }
 
@@ -71,6 +78,7 @@ struct Closes {
     running: Vec<Close>,
     failed: BTreeMap<OrderId, (Timestamp, Refusal)>,
     owed: Option<PendingFlatten>,
+    missed: Option<Timestamp>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -193,6 +201,7 @@ impl From<&ledger::AccountLedger> for Account {
                 running: each(&closes.running),
                 failed: closes.failed.clone(),
                 owed: closes.owed.as_ref().map(Into::into),
+                missed: closes.missed,
             },
             pace: Pace {
                 placed: pace.placed.clone(),
@@ -210,17 +219,23 @@ impl From<&ledger::AccountLedger> for Account {
             last_adoption: ledger.last_adoption,
             equity: ledger.equity,
             peak: ledger.peak,
+            peak_reset_at: ledger.peak_reset_at,
+            deposited: ledger.deposited,
+            activities: ledger.activities.clone(),
+            recognised_splits: ledger.recognised_splits.clone(),
             armed: ledger.armed,
         }
     }
 }
 
-impl<O: Into<Orders>, W: Into<WantedExits>> From<Account<O, W>> for ledger::AccountLedger {
+impl<O: Into<Orders>, W: Into<BTreeMap<Instrument, WantedExits>>> From<Account<O, W>>
+    for ledger::AccountLedger
+{
     fn from(stored: Account<O, W>) -> Self {
         let Account { closes, pace, .. } = stored;
-        let wanted = stored.wanted_exits.into_iter().map(|(it, wanted)| (it, wanted.into().into()));
+        let wanted = stored.wanted_exits.into().into_iter().map(|(it, wanted)| (it, wanted.into()));
         let executions = stored.executions.into_iter().map(|(id, it)| (id, Box::new(it.into())));
-        Self {
+        let mut ledger = Self {
             account: stored.account,
             broker: stored.broker,
             broker_account: stored.broker_account,
@@ -232,6 +247,7 @@ impl<O: Into<Orders>, W: Into<WantedExits>> From<Account<O, W>> for ledger::Acco
                 running: each(closes.running),
                 failed: closes.failed,
                 owed: closes.owed.map(Into::into),
+                missed: closes.missed,
             },
             pace: pace::Pace {
                 placed: pace.placed,
@@ -249,8 +265,16 @@ impl<O: Into<Orders>, W: Into<WantedExits>> From<Account<O, W>> for ledger::Acco
             last_adoption: stored.last_adoption,
             equity: stored.equity,
             peak: stored.peak,
+            peak_reset_at: stored.peak_reset_at,
+            deposited: stored.deposited,
+            activities: stored.activities,
+            recognised_splits: stored.recognised_splits,
             armed: stored.armed,
-        }
+        };
+        // Two spellings of a stock may have been held on opposite sides, and are now one position.
+        let positions = &ledger.positions;
+        ledger.wanted.retain(|instrument, wanted| wanted.limit_to(positions.qty(*instrument)));
+        ledger
     }
 }
 

@@ -61,6 +61,8 @@ pub(super) struct Details {
     wanted_price: Option<Price>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     refused_command: Option<Box<Refusal>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    before_split: Option<Terms>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(super) revived: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -156,6 +158,7 @@ impl From<&own::Order> for Order {
             legs: each(&order.legs),
             wanted_price: order.wanted_price,
             refused_command: order.refused_command.clone(),
+            before_split: order.before_split.as_deref().copied(),
             revived: order.was_revived,
             link_test: order.is_link_test,
         };
@@ -186,6 +189,7 @@ impl From<Order> for own::Order {
             legs: each(details.legs),
             wanted_price: details.wanted_price,
             refused_command: details.refused_command,
+            before_split: details.before_split.map(Box::new),
             was_revived: details.revived,
             is_link_test: details.link_test,
         }

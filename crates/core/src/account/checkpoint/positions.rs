@@ -3,15 +3,30 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use pitguard_model::value::{Instrument, Money, Name, PointValue, Price, Qty};
+use pitguard_model::value::{Instrument, Money, Name, PointValue, Price, Qty, Ratio};
 use serde::{Deserialize, Serialize};
 
+use super::format1::Merge;
 use super::{each, same_fields};
 use crate::account::positions as own;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Positions {
+    #[serde(deserialize_with = "super::format1::by_instrument")]
     holdings: BTreeMap<Instrument, Holding>,
+}
+
+impl Merge for Holding {
+    fn merge(&mut self, mut other: Self) {
+        self.opening.qty += other.opening.qty;
+        self.opening.cost += other.opening.cost;
+        self.postings.append(&mut other.postings);
+        for (own, theirs) in
+            [(&mut self.opening_mark, other.opening_mark), (&mut self.mark, other.mark)]
+        {
+            *own = [own.take(), theirs].into_iter().flatten().max_by_key(|mark| mark.at);
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +62,7 @@ struct Posting {
 enum Source {
     Fill { id: Name, commission: Money },
     Adopted { at: Timestamp, first_mark: Option<Price> },
+    Split { new: Qty, old: Qty },
 }
 
 same_fields! {
@@ -91,6 +107,7 @@ impl From<&own::Posting> for Posting {
         let source = match posting.source.clone() {
             own::Source::Fill { id, commission } => Source::Fill { id, commission },
             own::Source::Adopted { at, first_mark } => Source::Adopted { at, first_mark },
+            own::Source::Split(Ratio { new, old }) => Source::Split { new, old },
         };
         Self { qty: posting.qty, price: posting.price, source }
     }
@@ -101,6 +118,7 @@ impl From<Posting> for own::Posting {
         let source = match stored.source {
             Source::Fill { id, commission } => own::Source::Fill { id, commission },
             Source::Adopted { at, first_mark } => own::Source::Adopted { at, first_mark },
+            Source::Split { new, old } => own::Source::Split(Ratio { new, old }),
         };
         Self { qty: stored.qty, price: stored.price, source }
     }

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use pitguard_model::contracts::{AssetClass, Contracts};
 use pitguard_model::link::BrokerStatus::{Cancelled, Filled, PartiallyFilled, Rejected, Working};
 use pitguard_model::link::{
-    AccountState, Amendment, Brackets, BridgeFrame, BrokerStatus, Capabilities, Command,
-    DaemonFrame, ExecutionReport, Modifiable, OrderReport, PositionReport, Quote, Snapshot, Submit,
+    AccountState, Activity, ActivityKind, Amendment, Brackets, BridgeFrame, BrokerStatus,
+    Capabilities, Command, DaemonFrame, ExecutionReport, Modifiable, OrderReport, PositionReport,
+    Quote, Snapshot, Submit,
 };
 use pitguard_model::value::{
-    Instrument, Money, Name, OrderId, OrderType, Price, Qty, Side, Spec, Terms,
+    Instrument, Money, Name, OrderId, OrderType, Price, Qty, Ratio, Side, Spec, Terms,
 };
 use serde::Deserialize;
 
@@ -56,6 +57,9 @@ pub(super) struct Broker {
     pub(super) fills: Vec<ExecutionReport>,
     pub(super) positions: BTreeMap<Instrument, Qty>,
     pub(super) outbox: Vec<BridgeFrame>,
+    /// What each share cost. A future is always reported as costing its last price.
+    costs: BTreeMap<Instrument, Price>,
+    activities: Vec<Activity>,
     submitted: BTreeMap<OrderId, Submit>,
     spent: Money,
 }
@@ -63,7 +67,8 @@ pub(super) struct Broker {
 fn spec(instrument: Instrument) -> Spec {
     let contracts = Contracts::default();
     let stock = || contracts.spec(AssetClass::Equities, instrument);
-    contracts.product(instrument.root).map(|listing| listing.spec).or_else(stock).unwrap()
+    let other = Spec { tick_size: Price::ONE, ..Spec::STOCK };
+    contracts.product(instrument.root).map(|listing| listing.spec).or_else(stock).unwrap_or(other)
 }
 
 fn is_live(order: &OrderReport) -> bool {
@@ -82,7 +87,7 @@ impl Broker {
     pub(super) fn say(&mut self, frame: BridgeFrame) {
         let is_mute = self.has(Fault::Mute) || self.has(Fault::NoStream);
         let withheld = match frame {
-            BridgeFrame::OrderUpdate { .. } => is_mute,
+            BridgeFrame::OrderUpdate { .. } | BridgeFrame::Activity { .. } => is_mute,
             BridgeFrame::Execution { .. } => is_mute || self.has(Fault::NoExecutions),
             BridgeFrame::AccountState(_) => self.has(Fault::NoState),
             BridgeFrame::Quote(_) => self.has(Fault::NoQuotes),
@@ -123,7 +128,8 @@ impl Broker {
         let report = |(instrument, qty)| {
             let price = Some(self.price(instrument));
             let mark = price.filter(|_| !self.has(Fault::NoMarks));
-            PositionReport { instrument, qty, avg_price: price, mark }
+            let avg_price = self.costs.get(&instrument).copied().or(price);
+            PositionReport { instrument, qty, avg_price, mark }
         };
         open.map(report).collect()
     }
@@ -136,15 +142,17 @@ impl Broker {
             self.say(BridgeFrame::Quote(Quote { instrument, bid, ask, last: Some(last) }));
         }
         let positions = self.position_reports();
-        let worth =
-            |held: &PositionReport| spec(held.instrument).value(held.qty, held.avg_price.unwrap());
+        let worth = |held: &PositionReport| {
+            spec(held.instrument).value(held.qty, self.prices[&held.instrument])
+        };
         let cash = Money::whole(50_000) - self.spent;
+        let equity = self.equity.or(Some(cash + positions.iter().map(worth).sum()));
         self.say(BridgeFrame::AccountState(AccountState {
             account: self.name.clone(),
             connected: !self.has(Fault::Lost),
             stream_down: self.has(Fault::NoStream),
             cash: Some(cash),
-            equity: self.equity.or(Some(cash + positions.iter().map(worth).sum())),
+            equity,
             positions,
         }));
     }
@@ -181,7 +189,7 @@ impl Broker {
                     positions,
                     orders,
                     executions,
-                    activities: Vec::new(),
+                    activities: self.activities.clone(),
                 }));
             }
             _ if self.has(Fault::Deaf) => return,
@@ -327,7 +335,53 @@ impl Broker {
     /// Changes a position with no fill to explain it.
     pub(super) fn shift(&mut self, instrument: Instrument, qty: Qty, price: Option<Price>) {
         let price = price.unwrap_or(self.price(instrument));
-        *self.positions.entry(instrument).or_default() += qty;
+        let held = self.position(instrument);
+        if instrument.is_stock() && Side::of(held) != Side::of(-qty) {
+            let cost = self.costs.entry(instrument).or_insert(price);
+            *cost = *cost + (price - *cost).scaled(qty, held + qty).unwrap();
+        }
+        self.positions.insert(instrument, held + qty);
         self.spent += spec(instrument).value(qty, price);
+    }
+
+    /// Makes an activity known, on the stream and in snapshots.
+    pub(super) fn announce(&mut self, kind: ActivityKind) {
+        let activity_id = format!("activity-{}", self.activities.len()).into();
+        let activity = Activity { activity_id, time: self.now, kind };
+        self.activities.push(activity.clone());
+        self.say(BridgeFrame::Activity { account: self.name.clone(), activity });
+    }
+
+    /// Splits a stock. `orders` says whether its orders are `adjusted`, `cancelled` or `kept`.
+    pub(super) fn split(&mut self, stock: Instrument, ratio: Ratio, orders: &str) {
+        let restate = |price| ratio.of_price(price).round_down_to(Spec::STOCK.tick_size);
+        self.positions.entry(stock).and_modify(|qty| *qty = ratio.of_qty(*qty));
+        self.costs.entry(stock).and_modify(|cost| *cost = restate(*cost));
+        self.prices.entry(stock).and_modify(|price| *price = restate(*price));
+        for at in self.places(|order| order.terms.instrument == stock && orders != "kept") {
+            let terms = &mut self.orders[at].terms;
+            if orders == "adjusted" {
+                terms.qty = ratio.of_qty(terms.qty);
+                terms.stop_price = terms.stop_price.map(restate);
+                terms.limit_price = terms.limit_price.map(restate);
+            }
+            self.set_status(at, if orders == "adjusted" { Working } else { Cancelled });
+        }
+    }
+
+    pub(super) fn rename(&mut self, old: Instrument, new: Instrument) {
+        self.positions.insert(new, self.position(old));
+        self.positions.remove(&old);
+        for prices in [&mut self.costs, &mut self.prices] {
+            let price = prices.remove(&old);
+            prices.extend(price.map(|price| (new, price)));
+        }
+        for at in self.places(|order| order.terms.instrument == old) {
+            self.orders[at].terms.instrument = new;
+        }
+    }
+
+    pub(super) fn pay_in(&mut self, amount: Money) {
+        self.spent -= amount;
     }
 }

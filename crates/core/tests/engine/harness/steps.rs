@@ -7,11 +7,12 @@ use pitguard_core::engine::{KillFile, Operated, OperatorRequest};
 use pitguard_core::outcome::Receipt;
 use pitguard_core::request::{Call, Operation};
 use pitguard_model::contracts::AssetClass;
-use pitguard_model::link::{BridgeFrame, BrokerStatus, OrderReport};
-use pitguard_model::value::{Digest, Figure, Instrument, Millis, OrderId, Terms};
+use pitguard_model::link::{ActivityKind, BridgeFrame, BrokerStatus, OrderReport};
+use pitguard_model::value::{Digest, Figure, Instrument, Millis, OrderId, Ratio, Terms};
 use pitguard_risk::config::Config;
 use serde_json::{Map, Value, json};
 
+use super::broker::Broker;
 use super::expect::{self, text};
 use super::world::World;
 use crate::support::{new_york, v};
@@ -351,6 +352,7 @@ impl Play {
             }
             "drop" => broker.set_status(broker.place_of(&id).unwrap(), BrokerStatus::Cancelled),
             "forget" => broker.orders.retain(|order| order.order_id != id),
+            "split" | "rename" | "cash" => activity(broker, instrument, step),
             "by-hand" => {
                 step.spell_order([first, step.words[1]]);
                 step.named.insert("instrument".into(), json!(instrument));
@@ -362,6 +364,28 @@ impl Play {
             unknown => panic!("there is no step {unknown}"),
         }
         broker.trade();
+    }
+}
+
+/// A change that is no trade. It is reported first, unless it is `silent` or `only-reported`.
+fn activity(broker: &mut Broker, instrument: Instrument, step: &mut Step) {
+    let (first, orders) = (step.words[0], step.take("orders").unwrap_or("adjusted".into()));
+    let kind = match step.verb {
+        "split" => {
+            let Ratio { new: new_shares, old: old_shares } = v(first);
+            ActivityKind::Split { instrument, old_shares, new_shares }
+        }
+        "rename" => ActivityKind::Rename { instrument, new_instrument: v(first) },
+        _ => ActivityKind::Cash { amount: v(first) },
+    };
+    if !step.words.contains(&"silent") {
+        broker.announce(kind);
+    }
+    match kind {
+        _ if step.words.contains(&"only-reported") => {}
+        ActivityKind::Split { .. } => broker.split(instrument, v(first), &orders),
+        ActivityKind::Rename { new_instrument, .. } => broker.rename(instrument, new_instrument),
+        ActivityKind::Cash { amount } => broker.pay_in(amount),
     }
 }
 

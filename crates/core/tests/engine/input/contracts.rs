@@ -204,11 +204,11 @@ fn a_holding_is_valued_in_the_accounts_currency_or_gets_a_remedy() {
         ("futures", "MET", "worth 1."),
         ("futures", "MET 03-27", "worth 0.1."),
     ] {
-        let said = match config.valuation(&config.accounts[account], v(held)) {
+        let said = match config.accounts[account].valuation(v(held)) {
             Ok(spec) => format!("worth {}.", spec.point_value),
             Err(unvalued) => unvalued.to_string(),
         };
         assert_says(&said, says);
     }
-    assert_eq!(config.spec(&config.accounts["futures"], v("SPY")), None);
+    assert_eq!(config.accounts["futures"].spec(v("SPY")), None);
 }

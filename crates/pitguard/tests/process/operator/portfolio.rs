@@ -92,3 +92,16 @@ fn a_sale_that_is_only_thought_of_or_quoted_is_not_made() {
     post(format!("{thought}{}", sell(25))).is(200, "DONE");
     assert_eq!(fills(&home), ["BUY 4 SPY", "SELL 1 SPY"]);
 }
+
+#[test]
+fn the_starter_config_lets_a_portfolio_that_has_gained_move_whole_into_another_stock() {
+    let (home, daemon) = long_four("");
+    home.run("sim price SPY 600").ok();
+    let rotation = json!([
+        {"ticker": "SPY", "action": "sell", "pct": 100},
+        {"ticker": "QQQ", "action": "buy", "pct": 100},
+    ]);
+    eventually("the gain", || (daemon.get("/v1/accounts/sim")["equity"] == 10_400).then_some(()));
+    let bought = submit(&daemon, &rotation).is(200, "DONE")["results"][1].clone();
+    assert!(bought["qty"].as_f64().unwrap() * 300.0 > 10_000.0, "{bought}");
+}

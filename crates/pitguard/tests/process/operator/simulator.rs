@@ -80,3 +80,22 @@ fn a_file_of_the_shortest_rows_is_read_in_sixteen_times_its_size() {
     let said = String::from_utf8_lossy(&capped.stderr);
     assert!(said.contains("the daemon is not running"), "{said}");
 }
+
+#[test]
+fn a_deposit_raises_the_floor_and_a_new_peak_restarts_it() {
+    let with = |peak| {
+        let drawdown = format!("amount = 2000, trailing = 'intraday', peak = {peak}");
+        format!("{STOCKS}guardrails.max_drawdown = {{ {drawdown} }}")
+    };
+    let home = Home::new(&with(50_000));
+    let daemon = home.start();
+    home.run("sim cash sim 1000").ok();
+    let floor = || daemon.get("/v1/accounts/sim")["drawdown_floor"].clone();
+    eventually("the deposit", || (floor() == 49_000).then_some(()));
+    home.run("sim cash sim -2500").ok();
+    eventually("the withdrawal", || (floor() == 48_000).then_some(()));
+
+    home.configure(&with(48_500));
+    home.run("config apply").says(0, "floor of sim was 48,000.00, and is now 46,500.00.");
+    assert_eq!(home.records("halted"), [] as [Value; 0]);
+}
