@@ -90,7 +90,9 @@ pub fn worst_case(holding: &Holding) -> WorstCase {
     let exit_side = Side::of(held).unwrap_or(Side::Buy).opposite();
 
     let stops = stops(&holding.orders, exit_side);
-    let (levels, missing) = stops::cover(exit_side, held.abs(), &stops, holding.wanted);
+    let legs_ahead = entries(holding).map(|entry| (&entry.id, entry.legs_ahead()));
+    let legs_ahead = legs_ahead.filter(|(_, qty)| qty.is_positive()).collect();
+    let (levels, missing) = stops::cover(exit_side, held.abs(), &stops, holding.wanted, legs_ahead);
     exposure.expect_stops(exit_side, missing.iter().map(|exit| exit.qty).sum());
 
     // What an exit is reported to have filled needs no stop any more.

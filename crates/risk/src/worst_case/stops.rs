@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pitguard_model::order::{Order, Role, WantedExit};
-use pitguard_model::value::{Price, Qty, Side};
+use pitguard_model::value::{OrderId, Price, Qty, Side};
 
 /// A stop-market order against a position, at the worst that it may be.
 #[derive(Clone, Copy, Debug)]
@@ -59,12 +59,14 @@ pub fn stops<'a>(orders: &[&'a Order], exit_side: Side) -> Vec<Stop<'a>> {
 }
 
 /// Matches `stops` with the required ones. Gives the stop of each part of the `held` position,
-/// and the required stops that no order stands for.
+/// and the required stops that no order stands for. An entry's legs that were reported `ahead` of
+/// its fills are for those fills, and stand for no other stop.
 pub(super) fn cover(
     exit_side: Side,
     held: Qty,
     stops: &[Stop],
     wanted: &[WantedExit],
+    mut ahead: BTreeMap<&OrderId, Qty>,
 ) -> (Vec<StopLevel>, Vec<WantedExit>) {
     let mut required: BTreeMap<Price, Vec<WantedExit>> = BTreeMap::new();
     for (stop, exit) in wanted.iter().rev().filter_map(|exit| Some((exit.stop?, exit))) {
@@ -72,11 +74,16 @@ pub(super) fn cover(
     }
     let (mut levels, mut spare) = (Vec::new(), Vec::new());
     for stop in stops {
+        let mut qty = stop.qty;
+        if let Some(unbooked) = stop.order.parent_id.as_ref().and_then(|id| ahead.get_mut(id)) {
+            let own = qty.min(*unbooked);
+            (qty, *unbooked) = (qty - own, *unbooked - own);
+        }
         let at_its_price = stop.order.intended_price().map(|price| exit_side.signed(price));
         let exits = at_its_price.and_then(|price| required.get_mut(&price));
-        let matched = exits.map_or(Qty::ZERO, |exits| take(exits, stop.qty));
-        levels.push(StopLevel { qty: matched, price: stop.price });
-        spare.push((stop, stop.qty - matched));
+        let matched = exits.map_or(Qty::ZERO, |exits| take(exits, qty));
+        levels.push(StopLevel { qty: stop.qty - qty + matched, price: stop.price });
+        spare.push((stop, qty - matched));
     }
     for (stop, mut qty) in spare.into_iter().filter(|(_, qty)| qty.is_positive()) {
         // An agent's own stop order stands only for a required stop that is no tighter.
