@@ -61,8 +61,9 @@ pub(super) struct Plan {
     /// How much the owner's own limit orders would close.
     manual_targets: Qty,
     new_exits: Vec<NewExit>,
-    /// Exits that take up the room of a required stop, and that no stop can join.
-    in_the_way: Vec<OrderId>,
+    /// Exits that take up the room of a required stop and that no stop can join, with how much of
+    /// each may stay.
+    in_the_way: Vec<(OrderId, Qty)>,
 }
 
 /// A group of exits that works, or is to be placed.
@@ -72,8 +73,9 @@ struct Slot {
     stop: Option<Price>,
     target: Option<Price>,
     can_be_joined: bool,
-    /// Its orders, unless they are already being cancelled.
-    orders: Vec<OrderId>,
+    /// Its orders that are larger than its stop, with the size of that. One that is already being
+    /// cancelled is left out.
+    beyond_its_stop: Vec<(OrderId, Qty)>,
 }
 
 struct NewExit {
@@ -94,13 +96,15 @@ impl Plan {
         let can_pair = account.capabilities().oco;
         let slot = |group: Group| {
             let is_staying = !group.is_being_cancelled();
+            let stopped = group.stop().map_or(Qty::ZERO, Order::resting);
+            let larger = group.0.iter().filter(|it| is_staying && it.resting() > stopped);
             Slot {
                 oco: group.oco().cloned(),
                 size: group.size(),
                 stop: group.stop().and_then(Order::intended_price),
                 target: group.target().and_then(Order::intended_price),
                 can_be_joined: can_pair && is_staying && group.oco().is_some(),
-                orders: group.0.iter().filter(|_| is_staying).map(|it| it.id.clone()).collect(),
+                beyond_its_stop: larger.map(|it| (it.id.clone(), stopped)).collect(),
             }
         };
         let held = worst_case(holding).exposure.held_against(side);
@@ -144,8 +148,9 @@ impl Plan {
             }
             self.without_stop -= asked - left;
             if left.is_positive() {
-                let stopless = self.slots.iter_mut().filter(|slot| slot.stop.is_none());
-                self.in_the_way.extend(stopless.flat_map(|slot| std::mem::take(&mut slot.orders)));
+                self.slots
+                    .iter_mut()
+                    .for_each(|it| self.in_the_way.append(&mut it.beyond_its_stop));
             }
         }
     }
@@ -182,8 +187,15 @@ impl Plan {
     /// Starts a group for up to `qty`, if the position has room for one.
     fn open_slot(&mut self, qty: Qty) -> Option<usize> {
         let size = Some(qty.min(self.free())).filter(|size| size.is_positive())?;
-        let (oco, stop, target, orders) = Default::default();
-        self.slots.push(Slot { oco, size, stop, target, can_be_joined: self.can_pair, orders });
+        let (oco, stop, target, beyond_its_stop) = Default::default();
+        self.slots.push(Slot {
+            oco,
+            size,
+            stop,
+            target,
+            can_be_joined: self.can_pair,
+            beyond_its_stop,
+        });
         Some(self.slots.len() - 1)
     }
 
@@ -192,6 +204,9 @@ impl Plan {
         let Some(slot) = self.slots.get_mut(place) else { return self.room };
         (slot.stop, slot.target) =
             (exit.stop_price.or(slot.stop), exit.limit_price.or(slot.target));
+        if exit.is_stop() {
+            slot.beyond_its_stop.clear();
+        }
         let terms = Terms { qty: slot.size.min(self.room), ..exit };
         self.new_exits.push(NewExit { terms, slot: place, source: wanted.order_id.clone() });
         terms.qty
@@ -218,8 +233,8 @@ impl Plan {
             let order = Proposal { terms, tif: Tif::Gtc, bracket: None, spec };
             ticket.for_order(order).enter(account, placement);
         }
-        for id in &self.in_the_way {
-            amend::cancel(account, id, "a required stop needs its room");
+        for (id, keep) in &self.in_the_way {
+            amend::amend_down(account, id, *keep, "a required stop needs its room");
         }
         placed
     }
