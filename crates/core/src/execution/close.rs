@@ -401,8 +401,10 @@ fn close_instrument(
     let others: Vec<_> = others.map(|order| (order.id.clone(), order.is_stop_market())).collect();
 
     // The stops stay for as long as no closing order could follow their cancel.
+    let is_retry = view.ledger.closes.running.iter().any(|it| it.id == close.id && it.tries > 1);
+    let must_wait = is_closing || (is_retry && position_may_lag(view, instrument));
     let can_close =
-        exit.is_none() || (!is_closing && queue::position_is_checked(account, instrument));
+        exit.is_none() || (!must_wait && queue::position_is_checked(account, instrument));
     let keeps_stops = !can_close && others.iter().any(|(_, is_stop)| *is_stop);
     for (id, _) in others.iter().filter(|_| !keeps_stops) {
         amend::cancel(account, id, "its instrument is being closed");
@@ -417,6 +419,16 @@ fn close_instrument(
     });
     amend::submit(account, &order_id);
     true
+}
+
+/// Whether the broker's last report may predate the last exit's fill, where nothing but that report
+/// would stop a second closing order. The ledger holds 2 and the broker 1; a close sells 1; the
+/// report still says 1, and now seems to agree.
+fn position_may_lag(account: AccountRef, instrument: Instrument) -> bool {
+    let settled_after = SETTLING + account.sync.report_age(account.now.mono);
+    let last_exit = account.ledger.pace.last_exit.get(&instrument.root);
+    !account.capabilities().reduce_only
+        && last_exit.is_some_and(|at| Millis::apart(*at, account.now.wall) < settled_after)
 }
 
 /// The market order for what both the ledger and the broker hold. Of an instrument that cannot be

@@ -130,8 +130,12 @@ impl Reconciler {
 
     /// Whether the broker has reported its position in `instrument` within the last moments.
     pub(crate) fn has_fresh_report(&self, now: Millis, instrument: Instrument) -> bool {
-        let is_fresh = self.positions.reported_at().is_some_and(|at| now - at < SETTLING);
-        is_fresh && self.reported(instrument).is_some()
+        self.report_age(now) < SETTLING && self.reported(instrument).is_some()
+    }
+
+    /// How long ago the broker last reported its positions.
+    pub(crate) fn report_age(&self, now: Millis) -> Millis {
+        self.positions.reported_at().map_or(Millis::NEVER, |at| now - at)
     }
 
     /// Whether the broker's last report of its positions is newer than every fill.
