@@ -148,6 +148,8 @@ impl State<'_> {
 
     /// Makes a move. Says whether it changed anything, which a refused request does not.
     pub(super) fn make_move(&mut self, step: &Move) -> Verdict<bool> {
+        // No two moves are simultaneous, so the times of their fills tell which came first.
+        self.world.sleep(Millis(1));
         if let Some((operation, fields)) = self.request(step) {
             let before = self.world.daemon.progress();
             self.call(operation, &fields)?;

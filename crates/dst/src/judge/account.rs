@@ -36,10 +36,14 @@ pub(super) struct Account<'a> {
     /// Whether a position has ever come about that none of the daemon's entries opened.
     had_foreign_position: bool,
     pub(super) flatten_is_pending: bool,
+    /// The orders that were let go under a ban, with that ban.
+    pub(super) released_under: BTreeMap<OrderId, &'static str>,
     /// How long an entry has worked under a ban, with a steady link.
     pub(super) banned_for: Millis,
     /// The `stop_loss` of each accepted entry that has one, whoever is to place it.
     pub(super) asked_stops: BTreeMap<OrderId, Price>,
+    /// The `stop_loss` of the last `set_exits` that was accepted.
+    pub(super) last_stop_set: BTreeMap<Instrument, Price>,
     pub(super) required_stops: BTreeMap<Instrument, RequiredStop>,
     /// Unset while the loss that can be reached is not judged.
     pub(super) budget: Option<Budget>,
@@ -68,8 +72,10 @@ impl<'a> Account<'a> {
             has_lost_track: false,
             had_foreign_position: false,
             flatten_is_pending: false,
+            released_under: BTreeMap::new(),
             banned_for: Millis(0),
             asked_stops: BTreeMap::new(),
+            last_stop_set: BTreeMap::new(),
             required_stops: BTreeMap::new(),
             budget: None,
             excused_exits: BTreeMap::new(),
@@ -113,6 +119,11 @@ impl<'a> Account<'a> {
         self.had_foreign_position |= self.changed_unseen;
         (self.changed_unseen, self.has_lost_track, self.days_begun) = (false, false, 0);
         self.excused_exits.clear();
+    }
+
+    pub(super) fn expect_flatten(&mut self, books: BrokerBooks, is_called_for: bool) {
+        self.flatten_is_pending |= is_called_for;
+        self.note_flat(books);
     }
 
     pub(super) fn note_flat(&mut self, books: BrokerBooks) {
@@ -217,9 +228,12 @@ impl<'a> Account<'a> {
                     self.close_is_done(books, id)?;
                 }
             }
-            Some(Subject::Exits(moved)) if moved.stop_loss.is_some() && is_informed => {
+            Some(Subject::Exits(moved)) => {
+                self.last_stop_set.extend(moved.stop_loss.map(|stop| (moved.instrument, stop)));
                 let position = books.position(self.plan.name, moved.instrument);
-                self.require_stop(books, moved.instrument, position.abs());
+                if moved.stop_loss.is_some() && is_informed {
+                    self.require_stop(books, moved.instrument, position.abs());
+                }
             }
             _ => {}
         }

@@ -1,6 +1,6 @@
 //! The times at which no entry may be sent or left working.
 
-use pitguard_model::value::Millis;
+use pitguard_model::value::{Millis, OrderId};
 
 use super::account::{Account, Purpose};
 use super::{BrokerBooks, Rule, Verdict};
@@ -10,7 +10,7 @@ const CANCELLED_WITHIN: Millis = Millis::seconds(4);
 
 impl Account<'_> {
     /// Why no entry may be sent or left working now, if none may.
-    pub(super) fn ban(&self, books: BrokerBooks, is_killed: bool) -> Option<&'static str> {
+    fn ban(&self, books: BrokerBooks, is_killed: bool) -> Option<&'static str> {
         let blackout = self.plan.limits.blackout.as_ref().filter(|_| self.days.clocks_agree);
         let bans = [
             (is_killed, "the kill switch"),
@@ -19,6 +19,15 @@ impl Account<'_> {
             (self.days.window_is_shut(books.now), "a shut trading window"),
         ];
         bans.into_iter().find(|(holds, _)| *holds).map(|(_, ban)| ban)
+    }
+
+    /// Notes the ban, if any, at the moment that the daemon lets the order `id` go. A halt that a
+    /// later report of the same commit calls for is not held against it.
+    pub(super) fn note_ban(&mut self, books: BrokerBooks, id: &OrderId, is_killed: bool) {
+        match self.ban(books, is_killed) {
+            Some(ban) => self.released_under.insert(id.clone(), ban),
+            None => self.released_under.remove(id),
+        };
     }
 
     pub(super) fn check_no_banned_entry(&self, books: BrokerBooks, is_killed: bool) -> Verdict {

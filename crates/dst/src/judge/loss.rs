@@ -54,12 +54,14 @@ pub(super) struct Budget {
 }
 
 impl Account<'_> {
-    /// Judges the worst equity after one step.
+    /// Judges the worst equity after one step. Its `legs_may_move` if it may have placed a bracket's
+    /// exits at other prices than were asked for.
     pub(super) fn check_reachable_loss(
         &mut self,
         books: BrokerBooks,
         prices: &BTreeMap<Instrument, Prices>,
         cause: Cause,
+        legs_may_move: bool,
     ) -> Verdict {
         let Some(before) = self.budget.take().filter(|_| !self.changed_unseen) else {
             return Ok(());
@@ -75,8 +77,8 @@ impl Account<'_> {
         let markets_share = match cause {
             Cause::Command => Money::ZERO,
             Cause::UnlimitedEntry(terms) => unseen_move(terms.instrument, terms.qty),
-            Cause::Market if before.is_covered && after.is_covered => fall,
-            // A position that waits for its stop loses what the market takes, and may have been
+            Cause::Market if before.is_covered && after.is_covered && !legs_may_move => fall,
+            // A position that waits for its true stop loses what the market takes, and may have been
             // opened on the far side of a gap.
             Cause::Market => {
                 let holdings = books.holdings(self.plan.name);

@@ -152,9 +152,9 @@ impl<'a> Judge<'a> {
     }
 
     /// The operator has asked for every account to be flattened.
-    pub(crate) fn expect_flatten(&mut self) {
+    pub(crate) fn expect_flatten(&mut self, books: BrokerBooks) {
         let is_pending = self.may_queue_flatten();
-        self.accounts.values_mut().for_each(|account| account.flatten_is_pending |= is_pending);
+        self.accounts.values_mut().for_each(|account| account.expect_flatten(books, is_pending));
     }
 
     /// Whether a move in prices now could cost more than the slippage that is allowed for.
@@ -213,8 +213,7 @@ impl<'a> Judge<'a> {
         }
         for account in self.accounts.values_mut().filter(|_| self.is_steady) {
             if account.days.test_halts(books) {
-                account.flatten_is_pending |= account.plan.limits.flatten_on_halt;
-                account.note_flat(books);
+                account.expect_flatten(books, account.plan.limits.flatten_on_halt);
             }
         }
     }
@@ -250,10 +249,13 @@ impl<'a> Judge<'a> {
                 }
             }
         }
+        let is_fill = |change: &Change| matches!(change, Change::Books(_, Posting::Execution(_)));
+        let legs_may_move =
+            !self.plan.profile.capabilities().exact_legs && changes.iter().any(is_fill);
         self.accounts.values_mut().try_for_each(|account| {
             account.note_flat(books);
             account.days.watch_losses(books, self.plan.market)?;
-            account.check_reachable_loss(books, &self.prices, cause)
+            account.check_reachable_loss(books, &self.prices, cause, legs_may_move)
         })
     }
 
@@ -297,8 +299,10 @@ impl<'a> Judge<'a> {
             (Record::Halted { .. }, Some(account)) => {
                 account.days.halt_was_called = true;
                 account.days.is_halted |= self.disk_is_sound;
-                account.flatten_is_pending |= may_queue && account.plan.limits.flatten_on_halt;
-                account.note_flat(books);
+                account.expect_flatten(books, may_queue && account.plan.limits.flatten_on_halt);
+            }
+            (Record::OrderStatus { order_id, status: Status::Submitted, .. }, Some(account)) => {
+                account.note_ban(books, order_id, self.is_killed);
             }
             (Record::ClosingOrder { order_id, terms, .. }, _) => {
                 self.accepted.insert(order_id.clone(), terms.qty);
@@ -316,6 +320,9 @@ impl<'a> Judge<'a> {
                     account.check_under_kill(books, decision)?;
                 }
                 account.decided(books, decision, self.disk_is_sound, is_informed)?;
+                if decision.status == Status::Submitted {
+                    account.note_ban(books, &decision.order_id, self.is_killed);
+                }
                 self.note_order(decision);
                 self.requests.decided(decision)?;
             }

@@ -71,7 +71,7 @@ impl Judge<'_> {
         let is_approved = !account.plan.limits.human_confirm || self.approved.contains(id);
         let is_permitted = is_approved && self.access == Access::Open;
         Rule::Permitted.holds(is_permitted, || format!("{id} is not approved, or not armed"))?;
-        let ban = account.ban(books, self.is_killed);
+        let ban = account.released_under.remove(id);
         Rule::NotWhileStopped.holds(ban.is_none(), || format!("{id} is sent under {ban:?}"))?;
         // An entry that had to wait counts from when it was accepted.
         account.entries_sent_at.push(id.made_at().unwrap_or(books.now));

@@ -12,6 +12,9 @@ use crate::plan::{Access, Timeouts};
 /// The longest between snapshots, and so the longest that a lost report stays unknown.
 const SNAPSHOT_EVERY: Millis = Millis::seconds(30);
 
+/// How long after a failed close the daemon tries again.
+const CLOSE_RETRIED_AFTER: Millis = Millis::seconds(60);
+
 /// The part of one position that must have a stop.
 #[derive(Clone, Copy, Default)]
 pub(super) struct RequiredStop {
@@ -20,6 +23,8 @@ pub(super) struct RequiredStop {
     /// How long some of it has had none while the daemon could act. Only time that passes with
     /// all of it covered starts this again, so a stop that returns for an instant does not.
     missing_for: Millis,
+    /// Whether an exit opened some of it, so that there is no stop to place, and it must be closed.
+    is_overfill: bool,
 }
 
 /// Whether a daemon can neither be sure to place a stop under `fault`, nor to close the position.
@@ -42,8 +47,14 @@ impl Judge<'_> {
         daemon_runs: bool,
     ) -> Verdict {
         let Timeouts { ack_s, protect_within_s } = self.plan.timeouts;
-        let to_notice = if self.is_steady { Millis(0) } else { SNAPSHOT_EVERY };
-        let allowed = to_notice + Millis::seconds(protect_within_s + 3 * ack_s);
+        let allowed = |required: &RequiredStop| {
+            let after_a_fault = match (self.is_steady, required.is_overfill) {
+                (true, _) => Millis(0),
+                (false, false) => SNAPSHOT_EVERY,
+                (false, true) => CLOSE_RETRIED_AFTER,
+            };
+            after_a_fault + Millis::seconds(protect_within_s + 3 * ack_s)
+        };
         let can_act = |name: &str| {
             let prevents = |(on, fault): &(_, _)| on == name && prevents_protecting(*fault);
             daemon_runs
@@ -55,6 +66,7 @@ impl Judge<'_> {
                 let missing = required.missing(books, name, *instrument);
                 let counts = missing.is_positive() && can_act(name);
                 required.missing_for = if counts { required.missing_for + time } else { Millis(0) };
+                let allowed = allowed(required);
                 Rule::StopsAreWorking.holds(required.missing_for <= allowed, || {
                     format!("{missing} {instrument} in {name} have had no stop for over {allowed}")
                 })?;
@@ -91,9 +103,8 @@ impl Account<'_> {
             return self.required_stops.clear();
         }
         let terms = order.report.terms;
-        // What one of the daemon's exits opens is not wanted, so it cannot be left unguarded.
-        let needs_stop = self.asked_stops.contains_key(&order.report.order_id)
-            || self.purpose(order) == Purpose::Exit;
+        let is_overfill = self.purpose(order) == Purpose::Exit && opened.is_positive();
+        let needs_stop = is_overfill || self.asked_stops.contains_key(&order.report.order_id);
         let required = self.required_stops.entry(terms.instrument).or_default();
         let opposed = required.on(terms.side.opposite());
         // A stop or its partner uses itself up. Any other order closes what has no stop first, if
@@ -102,6 +113,7 @@ impl Account<'_> {
         let unrequired =
             if uses_a_stop || self.changed_unseen { Qty::ZERO } else { held.abs() - opposed };
         required.qty += terms.side.signed((closed - unrequired).at_least_zero().min(opposed));
+        required.is_overfill = is_overfill || (required.is_overfill && !required.qty.is_zero());
         if needs_stop {
             required.qty += terms.side.signed(opened);
         }
@@ -150,9 +162,12 @@ impl Account<'_> {
                 let stops = books.stops(name, moved.instrument);
                 let own = stops.filter(|(order, _)| self.purpose(order) == Purpose::Exit);
                 let loosest = own.map(|(_, price)| side.signed(price)).min();
-                rule.holds(loosest.is_none_or(|loosest| side.signed(new) >= loosest), || {
-                    format!("a stop is loosened to {new} under the kill switch")
-                })
+                // An earlier request for that price may yet be carried out, so this adds nothing.
+                let is_a_repeat = self.last_stop_set.get(&moved.instrument) == Some(&new);
+                rule.holds(
+                    is_a_repeat || loosest.is_none_or(|loosest| side.signed(new) >= loosest),
+                    || format!("a stop is loosened to {new} under the kill switch"),
+                )
             }
             _ => Ok(()),
         }

@@ -15,7 +15,7 @@ use pitguard_model::link::Brackets;
 use pitguard_model::order::Actor;
 use pitguard_model::value::{Millis, Now, OrderType, Price, Qty, Terms};
 
-use crate::judge::{Breaches, Verdict, catch_panic};
+use crate::judge::{Breaches, BrokerBooks, Verdict, catch_panic};
 use crate::plan::{Access, AccountPlan, Listing, Market, Plan};
 use crate::rng::Rng;
 use crate::tally::Tally;
@@ -364,7 +364,8 @@ impl<'a> Run<'a> {
         if flatten
             && self.with_engine(|engine, now| engine.kill(now, "operator", "", true)).is_some()
         {
-            self.world.judge.expect_flatten();
+            let World { judge, broker, now, .. } = &mut self.world;
+            judge.expect_flatten(BrokerBooks { now: now.wall, broker });
         }
     }
 
