@@ -126,7 +126,8 @@ impl<'a> AccountRef<'a> {
     }
 
     /// The instruments in which a bracket's exits may be working although the ledger lacks them.
-    /// A report that is overdue may have been lost, which only a later snapshot can tell.
+    /// A report that is overdue may have been lost, which only a later snapshot can tell. That is
+    /// waited for until the stop itself is overdue.
     pub(crate) fn awaiting_legs(&self) -> impl Iterator<Item = Instrument> + use<'a> {
         let brackets = self.capabilities().brackets;
         let may_have_legs = move |entry: &&Order| match brackets {
@@ -134,11 +135,11 @@ impl<'a> AccountRef<'a> {
             Brackets::FullFill => entry.fills.qty() >= entry.terms.qty,
             Brackets::None => false,
         };
-        let (is_reconciled, ack_timeout) =
-            (!self.sync.awaits_snapshot(), self.config.link.ack_timeout);
+        let (is_reconciled, grace) = (!self.sync.awaits_snapshot(), self.limits().protect_within);
         let snapshot_age = self.sync.snapshot_age(self.now.wall);
         let is_awaited = move |(_, age): &(&Order, Millis)| {
-            let waits_for = ack_timeout.min(snapshot_age) + LEGS_EXPECTED_WITHIN;
+            let waits_for =
+                (snapshot_age + LEGS_EXPECTED_WITHIN).min(grace.max(LEGS_EXPECTED_WITHIN));
             !is_reconciled || *age < waits_for
         };
         let entries = self.ledger.lacking_legs(self.now.wall).filter(is_awaited);
@@ -168,6 +169,7 @@ impl<'a> AccountRef<'a> {
             booked: ledger.positions.qty(instrument),
             reported: self.sync.reported(instrument),
             mark: self.mark(instrument),
+            quote: self.fresh_quote(instrument),
             orders: ledger.orders.open_in(instrument).collect(),
             wanted: ledger.wanted.get(&instrument).map_or(&[], |wanted| &wanted.exits),
             just_filled: match missing_for < grace {
@@ -186,10 +188,18 @@ impl<'a> AccountRef<'a> {
         self.worst_case(instrument).exposure
     }
 
+    /// The worst cases that new risk is judged by. They count the entries that drew an error too,
+    /// for as long as those may be working all the same.
     pub(crate) fn worst_cases(&self) -> AccountWorstCase {
-        AccountWorstCase(
-            self.instruments().into_iter().map(|it| (it, self.worst_case(it))).collect(),
-        )
+        let doubted: Vec<_> = self.sync.doubted_entries(self.ledger).collect();
+        let mut instruments = self.instruments();
+        instruments.extend(doubted.iter().map(|entry| entry.terms.instrument));
+        let case = |instrument| {
+            let mut holding = self.holding(instrument);
+            holding.orders.extend(doubted.iter().filter(|it| it.terms.instrument == instrument));
+            (instrument, worst_case(&holding))
+        };
+        AccountWorstCase(instruments.into_iter().map(case).collect())
     }
 }
 

@@ -29,11 +29,13 @@ impl<'a> Survey<'a> {
     pub(crate) fn with(account: AccountRef<'a>, cases: AccountWorstCase) -> Self {
         let (sync, day, pnl) = (account.sync, &account.ledger.day, account.day_pnl());
         let unmarked = || pnl.is_none().then(|| Name::new_static("a position has no mark yet"));
+        let in_dispute = Name::new_static("the broker's position is in dispute");
+        let disputed = sync.has_unmeasured_dispute().then_some(in_dispute);
         let common = Facts {
             now: account.now.wall,
             kill_engaged: account.control.kill.is_some(),
             link: sync.link_state(),
-            unreconciled: sync.unreconciled().or_else(unmarked),
+            unreconciled: sync.unreconciled().or(disputed).or_else(unmarked),
             state_age_ms: sync.valuation().age(account.now.mono),
             day: DayFacts {
                 span: day.span,

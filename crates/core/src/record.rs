@@ -133,6 +133,8 @@ pub enum Record {
         request_id: Option<OrderId>,
         refusal: Refusal,
     },
+    /// An order that pitguard has long been cancelling, because of `why`, may still fill.
+    CancelStuck { account: Name, order_id: OrderId, why: Name },
     /// A snapshot changed these orders. It lacked those `written_off`, accounts for every reported
     /// fill of those `settled`, and shows those `confirmed` as they really stand.
     Reconcile {
@@ -422,6 +424,7 @@ impl Record {
             | Self::OrderStatus { account, .. }
             | Self::Supervision(Supervision { account, .. })
             | Self::CommandFailed { account, .. }
+            | Self::CancelStuck { account, .. }
             | Self::StillUnreconciled { account, .. }
             | Self::Unprotected { account, .. }
             | Self::Overfilled { account, .. }

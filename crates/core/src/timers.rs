@@ -22,6 +22,8 @@ pub(crate) enum Condition {
     Unacknowledged(OrderId),
     /// Nobody knows what became of an order.
     Unresolved(OrderId),
+    /// An entry that drew an error is being looked for.
+    Doubted,
     /// A market order is still working.
     Unfinished(OrderId),
     /// An order is reported filled, and an execution is missing.
@@ -30,9 +32,13 @@ pub(crate) enum Condition {
     ExecutionOverdue(OrderId),
     /// An order should be amended down to this size, or cancelled.
     Unwanted(OrderId, Option<Qty>),
+    /// An order that should be cancelled is still at the broker.
+    Uncancelled(OrderId),
+    /// The operator has been told of that.
+    UncancelledReported(OrderId),
     /// An exit should be moved to this price.
     Mispriced(OrderId, Price),
-    /// A stop works at a broker that can move it only by cancelling it.
+    /// A stop works at a broker that has to cancel it for some changes.
     StopWorking(OrderId),
     /// A bracket has filled, and the bridge has not reported its exits.
     AwaitingLegs(Instrument),

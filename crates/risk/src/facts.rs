@@ -125,6 +125,13 @@ impl QuoteFacts {
             Side::Sell => self.bid,
         }
     }
+
+    /// Where an entry on `side` that fills at `from` is stopped out at best. A `stop` inside the
+    /// spread is hit at once, and fills on the far side of it.
+    pub fn stopped_at(&self, side: Side, from: Price, stop: Price) -> Price {
+        let spread = self.ask.zip(self.bid).map_or(Price::ZERO, |(ask, bid)| ask - bid);
+        from - side.signed(side.signed(from - stop).max(spread))
+    }
 }
 
 /// Positions and worst cases, seen from the order's side.

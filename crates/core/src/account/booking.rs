@@ -6,11 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use pitguard_model::link::Amendment;
 use pitguard_model::order::{Order, Role, WantedExit};
-use pitguard_model::value::{Instrument, Money, Name, OrderId, Price, Qty, Side, Terms};
+use pitguard_model::value::{Instrument, Millis, Money, Name, OrderId, Price, Qty, Side, Terms};
 
 use super::ledger::{AccountLedger, Seen};
 use super::wanted::{Due, WantedExits};
 use crate::record::{Execution, Mismatch};
+
+/// How long a position may be absent from the broker's reports, and get its exits back.
+const SHELVED_FOR: Millis = Millis::seconds(600);
 
 pub(super) fn take_execution(ledger: &mut AccountLedger, now: Timestamp, fill: &Execution) {
     let seen = Seen { fill: fill.clone(), kept_from: now.max(fill.time) };
@@ -26,6 +29,7 @@ pub(super) fn take_execution(ledger: &mut AccountLedger, now: Timestamp, fill: &
 fn book(ledger: &mut AccountLedger, now: Timestamp, fill: &Execution) {
     let order = fill.order_id.as_ref().and_then(|id| ledger.orders.get(id));
     let made_at = order.map_or(fill.time, |order| order.not_before_placed(fill.time));
+    let order_is_unbracketed = order.is_none_or(|order| order.bracket.is_none());
     let is_late = ledger.last_adoption.is_some_and(|adopted_at| made_at <= adopted_at);
     let traded = ledger.positions.book(now, fill, is_late.then_some(made_at));
 
@@ -48,6 +52,9 @@ fn book(ledger: &mut AccountLedger, now: Timestamp, fill: &Execution) {
     let (was_loss, is_loss) = (order_gain - traded.gain < Money::ZERO, order_gain < Money::ZERO);
     if !fill.earlier_day && is_loss != was_loss {
         ledger.day.losses = ledger.day.losses.saturating_add_signed(if is_loss { 1 } else { -1 });
+    }
+    if order_is_unbracketed {
+        unshelve(ledger, now, fill.instrument, Some(fill.time));
     }
     follow_position(ledger, fill.instrument, Some(fill.price));
 }
@@ -95,7 +102,31 @@ fn losing_orders(ledger: &AccountLedger, instrument: Instrument) -> BTreeMap<Nam
 pub(super) fn adopt(ledger: &mut AccountLedger, now: Timestamp, found: &Mismatch) {
     ledger.positions.adopt(now, found);
     ledger.last_adoption = Some(now);
+    unshelve(ledger, now, found.instrument, None);
+    let is_gone = |wanted: &&WantedExits| Side::of(found.broker_qty) != Some(wanted.side);
+    if let Some(wanted) = ledger.wanted.get(&found.instrument).filter(is_gone) {
+        ledger.shelved.insert(found.instrument, (now, wanted.clone()));
+    }
     follow_position(ledger, found.instrument, None);
+}
+
+/// Gives a position its shelved exits back, if it has appeared by adoption or by a fill that was
+/// `made_at` a time before they were shelved.
+fn unshelve(
+    ledger: &mut AccountLedger,
+    now: Timestamp,
+    instrument: Instrument,
+    made_at: Option<Timestamp>,
+) {
+    let Some((at, shelved)) = ledger.shelved.get(&instrument) else { return };
+    let is_back = Side::of(ledger.positions.qty(instrument)) == Some(shelved.side)
+        && made_at.map_or(Millis::apart(*at, now) < SHELVED_FOR, |made_at| made_at <= *at);
+    if is_back
+        && let Some((_, mut shelved)) = ledger.shelved.remove(&instrument)
+        && let Some(wanted) = wanted_exits(ledger, instrument)
+    {
+        wanted.exits.append(&mut shelved.exits);
+    }
 }
 
 /// Stops waiting for the executions of what the order with this id is reported to have filled, or
@@ -120,12 +151,17 @@ fn want_bracket(ledger: &mut AccountLedger, now: Timestamp, entry_id: &OrderId, 
     let (Terms { instrument, side, .. }, Some(bracket)) = (entry.terms, entry.bracket) else {
         return;
     };
-    // A late word of an old entry must not undo the exits that the opposite position wants.
-    if Side::of(ledger.positions.qty(instrument)) == Some(side)
-        && let Some(wanted) = wanted_exits(ledger, instrument)
-    {
-        let (stop, target) = (Some(bracket.stop_loss), bracket.take_profit);
-        wanted.exits.push(WantedExit { qty, stop, target, order_id: Some(entry_id.clone()) });
+    let (stop, target) = (Some(bracket.stop_loss), bracket.take_profit);
+    let exit = WantedExit { qty, stop, target, order_id: Some(entry_id.clone()) };
+    // A late word of an old entry must not undo the exits that the opposite position wants. Or
+    // the fill that closed that position may be the one that is late.
+    if Side::of(ledger.positions.qty(instrument)) != Some(side) {
+        let earlier = ledger.shelved.remove(&instrument).filter(|(_, it)| it.side == side);
+        let mut shelved = earlier.map_or(WantedExits::new(side), |(_, shelved)| shelved);
+        shelved.exits.push(exit);
+        ledger.shelved.insert(instrument, (now, shelved));
+    } else if let Some(wanted) = wanted_exits(ledger, instrument) {
+        wanted.exits.push(exit);
         wanted.due = Due::AfterGrace;
     }
     ledger.legs_due.retain(|earlier, _| ledger.orders.get(earlier).is_some_and(Order::lacks_legs));

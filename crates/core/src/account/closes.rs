@@ -69,8 +69,14 @@ impl Closes {
     pub(super) fn owe(&mut self, why: impl ToString) {
         // The schedule's claim lapses with its day, so it must not take the place of another.
         let (why, earlier) = (why.to_string(), self.owed.take());
+        self.renew(|_| earlier.is_none());
         let why = earlier.filter(|_| why == SCHEDULED).map_or(why, |earlier| earlier.why);
         self.owed = Some(PendingFlatten { why, has_failed: false });
+    }
+
+    /// Gives the closes that `is_meant` picks all their tries again, for someone who has joined them.
+    pub(super) fn renew(&mut self, is_meant: impl Fn(&Close) -> bool) {
+        self.running.iter_mut().filter(|close| is_meant(close)).for_each(|close| close.tries = 0);
     }
 
     /// Whether a flatten is owed to the schedule alone.

@@ -39,6 +39,8 @@ pub struct AccountLedger {
     pub(crate) closes: Closes,
     pub(crate) pace: Pace,
     pub(crate) wanted: BTreeMap<Instrument, WantedExits>,
+    /// The exits of positions that the ledger may only seem to lack, and since when.
+    pub(super) shelved: BTreeMap<Instrument, (Timestamp, WantedExits)>,
     /// The bracket entries that may lack their exits, with when each last filled.
     pub(super) legs_due: BTreeMap<OrderId, Timestamp>,
     /// The positions that one of our own exits opened, by the side that it traded.
@@ -98,6 +100,7 @@ impl AccountLedger {
             closes: Closes::default(),
             pace: Pace::default(),
             wanted: BTreeMap::new(),
+            shelved: BTreeMap::new(),
             legs_due: BTreeMap::new(),
             overfilled: BTreeMap::new(),
             executions: Arc::default(),

@@ -14,8 +14,9 @@ use pitguard_risk::worst_case::stops;
 
 use super::booking::{note_overfill, wanted_exits};
 use super::ledger::{AccountLedger, UsedKey};
+use super::orders::Orders;
 use super::pace::DuplicateKey;
-use super::wanted::{Due, WayOut};
+use super::wanted::{Due, WantedExits, WayOut};
 use crate::outcome::{MovedExits, Receipt, Status, Subject};
 use crate::record::{Decision, Placement, Supervision};
 
@@ -33,6 +34,9 @@ pub(super) fn take_decision(ledger: &mut AccountLedger, now: Timestamp, decision
             if decision.status == Status::Done {
                 ledger.closes.end(now, id, None);
             }
+        }
+        Some(Subject::Close { close_id, .. }) if !decision.agent.is_agent() => {
+            ledger.closes.renew(|close| close.id == *close_id);
         }
         Some(Subject::Cancel(target)) => cancel_for_agent(ledger, now, id, target),
         Some(Subject::Exits(moved)) => move_exits(ledger, now, moved),
@@ -69,7 +73,8 @@ fn place(
         take_placement(held);
         held.advance(placement.queued.clone().map_or(OrderEvent::Sent, OrderEvent::Queued));
     };
-    // An approved order was counted when it was held.
+    // An order that is approved counts from now, and no longer from when it was held.
+    uncount(ledger, id);
     if ledger.orders.change(id, now, approve).is_none() {
         let state = match (decision.status, &placement.queued) {
             (Status::Held, _) => {
@@ -82,11 +87,11 @@ fn place(
         let mut order = Order::new(id.clone(), terms, placement.role, state, now);
         take_placement(&mut order);
         (order.asked, order.is_link_test) = (decision.asked, decision.agent == Actor::LinkTest);
-        if let Some(key) = DuplicateKey::of(&order) {
-            ledger.pace.note(now, id, key);
-            ledger.day.orders = ledger.day.orders.saturating_add(u32::from(!key.reduction));
-        }
         insert(ledger, now, order, placement.parent_id.as_ref());
+    }
+    if let Some(key) = ledger.orders.get(id).and_then(DuplicateKey::of) {
+        ledger.pace.note(now, id, key);
+        ledger.day.orders = ledger.day.orders.saturating_add(u32::from(!key.reduction));
     }
     if placement.role.is_our_exit() && terms.is_market() && placement.queued.is_some() {
         require_working_stops(ledger, terms.instrument, |stop| stop.role == Role::Exit);
@@ -150,6 +155,20 @@ fn start_close(ledger: &mut AccountLedger, id: &OrderId, scope: Option<Instrumen
     }
 }
 
+/// A stop that was missing when the link came up has had its grace, and a snapshot will come first.
+pub(super) fn hasten_missing_stops(ledger: &mut AccountLedger) {
+    for (instrument, wanted) in &mut ledger.wanted {
+        if lacks_stops(&ledger.orders, *instrument, wanted) && !wanted.refused {
+            wanted.due = Due::Now;
+        }
+    }
+}
+
+fn lacks_stops(orders: &Orders, instrument: Instrument, wanted: &WantedExits) -> bool {
+    let stops = orders.open_in(instrument).filter(|order| order.is_stop_market());
+    stops.map(Order::resting).sum::<Qty>() < wanted.required()
+}
+
 pub(super) fn end_close(
     ledger: &mut AccountLedger,
     now: Timestamp,
@@ -206,6 +225,12 @@ fn move_exits(ledger: &mut AccountLedger, now: Timestamp, moved: &MovedExits) {
 }
 
 pub(super) fn send_command(ledger: &mut AccountLedger, now: Timestamp, command: &Supervision) {
+    // The position is to have an agent's own stop back, if it is pitguard that takes it off.
+    let cancelled = ledger.orders.get(&command.order_id).filter(|_| command.change().is_none());
+    if let Some((instrument, oco)) = cancelled.map(|it| (it.terms.instrument, it.oco.clone())) {
+        let goes = |stop: &Order| stop.id == command.order_id || (oco.is_some() && stop.oco == oco);
+        require_working_stops(ledger, instrument, |stop| stop.role == Role::Exit && goes(stop));
+    }
     let request_id = command.request_id.as_ref().unwrap_or(&command.order_id).clone();
     change(ledger, now, &command.order_id, |order| {
         order.send_command(match command.change() {
@@ -350,12 +375,18 @@ pub(super) fn set_status(
     });
 }
 
-/// Undoes the counting of an order that was accepted and then refused before it could be sent.
-fn withdraw(ledger: &mut AccountLedger, id: &OrderId) {
+/// Takes the order with this id off the rates, if there is one, and off today's count if it is in that.
+fn uncount(ledger: &mut AccountLedger, id: &OrderId) {
+    let Some(order) = ledger.orders.get(id) else { return };
+    let is_todays = order.role.is_placed() && order.sent_at >= ledger.day.span.start;
+    ledger.day.orders = ledger.day.orders.saturating_sub(is_todays.into());
     ledger.pace.withdraw(id);
+}
+
+/// Undoes the counting and the key of an order that was accepted and then refused before it was sent.
+fn withdraw(ledger: &mut AccountLedger, id: &OrderId) {
+    uncount(ledger, id);
     let orders = &ledger.orders;
-    let was_counted = orders.get(id).is_some_and(|order| order.role.is_placed());
-    ledger.day.orders = ledger.day.orders.saturating_sub(was_counted.into());
     let stands = |element: &Receipt| match element {
         Receipt::Open { id: other, .. } if other != id => orders.get(other).is_some_and(|order| {
             !matches!(order.state, OrderState::Blocked(_) | OrderState::Failed(_))
@@ -393,9 +424,7 @@ pub(super) fn change(
     if order.state.is_live() {
         wanted.refused &= !(order.is_stop_market() && order.state.is_acknowledged());
     } else if order.terms.is_market() {
-        let stops = ledger.orders.open_in(instrument).filter(|it| it.is_stop_market());
-        let are_off = stops.map(Order::resting).sum::<Qty>() < wanted.required();
-        if order.state != OrderState::Filled && are_off {
+        if order.state != OrderState::Filled && lacks_stops(&ledger.orders, instrument, wanted) {
             (wanted.due, wanted.failed_way_out) = (Due::Now, Some((now, WayOut::Reduction)));
         }
     } else {

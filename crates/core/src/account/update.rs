@@ -113,6 +113,7 @@ pub(crate) fn apply(ledger: &mut AccountLedger, now: Timestamp, record: &Record)
         Record::CloseEnded { order_id, refusal, .. } => {
             placing::end_close(ledger, now, order_id, refusal.as_ref());
         }
+        Record::LinkUp { .. } => placing::hasten_missing_stops(ledger),
         Record::Armed { .. } => ledger.armed = true,
         Record::Disarmed { .. } => ledger.armed = false,
         _ => {}
@@ -135,6 +136,7 @@ fn start_day(ledger: &mut AccountLedger, day: TradingDay, keep_from: Timestamp) 
     ledger.closes.failed.retain(|_, (at, _)| *at >= horizon);
     ledger.activities.retain(|_, at| *at >= horizon);
     ledger.recognised_splits.retain(|_, at| *at >= horizon);
+    ledger.shelved.retain(|_, (at, _)| *at >= horizon);
     ledger.orders.forget_before(horizon);
     ledger.pace.forget_before(horizon);
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use pitguard_model::order::OrderState;
+use pitguard_model::order::{Order, OrderState, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{Instrument, Name, OrderId, Side, Spec};
 use pitguard_risk::facts::LinkState;
@@ -32,6 +32,15 @@ pub(crate) fn overview(account: AccountRef) -> AccountOverview {
     let expiring = ledger.open_positions().filter_map(|(instrument, _)| {
         account.settings.contracts.expiry_warning(instrument, ledger.day.span.date)
     });
+    let forbidden = account.permission(false).err().map(|refusal| refusal.reason_code);
+    let is_stranded =
+        |it: &&Order| it.role == Role::Entry && it.state.is_at_broker() && forbidden.is_some();
+    let stranded = ledger.orders.open().filter(is_stranded).map(|entry| {
+        format!(
+            "{} may still fill, and pitguard may not cancel it; cancel it at the broker",
+            entry.terms
+        )
+    });
     AccountOverview {
         summary: summary(account),
         figures: figures(account),
@@ -40,9 +49,9 @@ pub(crate) fn overview(account: AccountRef) -> AccountOverview {
         held: held.collect(),
         guardrails: room::guardrails(account),
         closing: !closes.running.is_empty() || closes.owed.is_some(),
-        forbidden: account.permission(false).err().map(|refusal| refusal.reason_code),
+        forbidden,
         obstacles_to_live: obstacles_to_live(account).into_iter().map(str::to_owned).collect(),
-        warnings: expiring.map(|warning| warning.to_string()).collect(),
+        warnings: expiring.map(|warning| warning.to_string()).chain(stranded).collect(),
     }
 }
 

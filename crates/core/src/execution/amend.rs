@@ -10,6 +10,7 @@ use pitguard_model::value::{OrderId, Price, Qty, Terms, Tif};
 
 use crate::context::AccountMut;
 use crate::outcome::Status;
+use crate::reconcile::SETTLING;
 use crate::record::{Record, Supervision};
 use crate::timers::Condition;
 
@@ -39,8 +40,25 @@ pub(super) fn cancel(account: &mut AccountMut, id: &OrderId, why: &str) {
     let Some(order) = account.ledger().orders.get(id) else { return };
     if order.state.is_unsent() {
         account.set_status(id.clone(), Status::Cancelled, None);
-    } else if order.state.is_at_broker() && is_due(account, Condition::Unwanted(id.clone(), None)) {
-        send(account, id, None, why);
+    } else if order.state.is_at_broker() {
+        // A cancel that was refused may only have overtaken its order, and is not on its way.
+        let ack_timeout = account.config().link.ack_timeout;
+        let period =
+            if order.refused_command.is_some() { SETTLING.min(ack_timeout) } else { ack_timeout };
+        let timers = account.timers();
+        let is_stuck = timers
+            .held_for(Condition::Uncancelled(id.clone()), ack_timeout + ack_timeout + ack_timeout)
+            && timers.begins(Condition::UncancelledReported(id.clone()));
+        if timers.every(Condition::Unwanted(id.clone(), None), period) {
+            send(account, id, None, why);
+        }
+        if is_stuck {
+            account.record(Record::CancelStuck {
+                account: account.name(),
+                order_id: id.clone(),
+                why: why.into(),
+            });
+        }
     }
 }
 
@@ -90,10 +108,12 @@ pub(super) fn reprice(account: &mut AccountMut, id: &OrderId, price: Price) {
         order.terms.stop_price.is_some_and(|stop| terms.side.signed(price - stop).is_positive());
     let is_stopped = view.control.kill.is_some() || !view.ledger.day.halts.is_empty();
     let in_place = view.capabilities().modify != Modifiable::None;
-    if !is_needed || !is_due(account, Condition::Mispriced(id.clone(), price)) {
+    // A stop that is being cancelled for a new price is not loosened until it is placed again.
+    let is_called_off = loosens && is_stopped && (is_needed || order.is_being_cancelled());
+    if !(is_called_off || (is_needed && is_due(account, Condition::Mispriced(id.clone(), price)))) {
         return;
     }
-    if loosens && is_stopped {
+    if is_called_off {
         let refusal = ReasonCode::ProtectiveOrder.because(
             "trading was stopped before the stop had been loosened, so it stays where it is",
         );

@@ -102,7 +102,9 @@ fn leaves_protection(
     let wanted: Vec<_> = others.cloned().collect();
     let orders = holding.orders.iter().map(|&it| if it.id == exit.id { &cancelled } else { it });
     let after = Holding { orders: orders.collect(), wanted: &wanted, ..holding.clone() };
-    match loosening::judge(account, instrument, &after, None).map(|it| it.verdict) {
+    match loosening::judge(account, instrument, &after, None)
+        .map(|it| account.armed_if_live().and(it.verdict))
+    {
         Some(Err(why)) => refuse(&format!(
             "this stop protects an open position, and cannot be taken away now ({}); tighten it \
              with set_exits, or use close_position",

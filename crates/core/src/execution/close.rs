@@ -79,6 +79,18 @@ impl Closer {
             return Outcome { instrument: scope, detail, ..done }.into();
         }
         let waits = ticket.actor.is_agent() && pause(view, scope).is_some();
+        if waits && scope.is_none() {
+            let is_free = |it: &Instrument| {
+                pause(view, Some(*it)).is_none() && covering(view, Some(*it)).is_none()
+            };
+            for instrument in involved(view, None).into_iter().filter(is_free).collect::<Vec<_>>() {
+                self.close_because(
+                    account,
+                    Some(instrument),
+                    "a flatten waits for another position",
+                );
+            }
+        }
         let receipt = ticket.accept(account, Status::Sent, subject(id.clone(), waits));
         if !waits {
             self.send(account, &id, scope, id.clone());
@@ -117,15 +129,18 @@ impl Closer {
     fn send(&mut self, account: &mut AccountMut, id: &OrderId, scope: Scope, request_id: OrderId) {
         let view = account.view();
         let (is_reconciled, narrower) = (view.sync.unreconciled().is_none(), narrower(view, scope));
+        // Once a try has been made, the instruments whose closing order still works are left to it.
+        let seen_to =
+            if request_id == *id { narrower } else { &narrower | &being_closed(view, scope) };
         let each: Vec<_> = match scope {
             _ if !view.capabilities().close => Vec::new(),
             Some(instrument) => vec![instrument],
-            None if narrower.is_empty() => {
+            None if seen_to.is_empty() => {
                 account.command(request_id.clone(), DaemonFrame::FlattenAccount, FlattenAccount {});
                 Vec::new()
             }
             // A flatten on top of a running close could close that position twice.
-            None => involved(view, None).difference(&narrower).copied().collect(),
+            None => involved(view, None).difference(&seen_to).copied().collect(),
         };
         for instrument in each {
             account.command(
@@ -169,6 +184,8 @@ impl Closer {
             |order: &&Order| close.covers(order.terms.instrument) && is_closing(view, order);
         let closing: Vec<_> = view.ledger.orders.open().filter(is_closing).collect();
         let is_working = is_shadowed || !closing.is_empty();
+        let seen_to = &narrower(view, close.instrument) | &being_closed(view, close.instrument);
+        let is_all_working = is_working && involved(view, close.instrument).is_subset(&seen_to);
         let is_in_doubt =
             closing.iter().any(|it| it.state.is_at_broker() && !it.state.is_acknowledged());
         let has_snapshot = attempt.checking.is_some_and(|step| is_vouched_for(view, close, step));
@@ -193,7 +210,7 @@ impl Closer {
                     (attempt.since, attempt.checking) = (now, Some(account.request_snapshot()));
                 }
             }
-            Some(_) if has_snapshot && is_working => {
+            Some(_) if has_snapshot && is_all_working => {
                 (attempt.since, attempt.checking) = (now, None)
             }
             Some(_) if has_snapshot => self.try_again(account, close, true),
@@ -358,6 +375,12 @@ fn is_vouched_for(account: AccountRef, close: &Close, step: Step) -> bool {
         && !involved(account, close.instrument).into_iter().any(is_disputed)
 }
 
+/// The instruments in `scope` that have a closing order.
+fn being_closed(account: AccountRef, scope: Scope) -> BTreeSet<Instrument> {
+    let closing = account.ledger.orders.open().filter(|order| is_closing(account, order));
+    closing.map(|it| it.terms.instrument).filter(|it| scope.is_none_or(|own| own == *it)).collect()
+}
+
 /// Whether `order` is closing a position, as the bridge says or by the look of it.
 fn is_closing(account: AccountRef, order: &Order) -> bool {
     let held = Side::of(account.ledger.positions.qty(order.terms.instrument));
@@ -373,7 +396,8 @@ fn close_by_orders(account: &mut AccountMut, close: &Close, attempt: &mut Try) -
     let mut is_under_way = false;
     for instrument in mine {
         let may_send = attempt.checking.is_none() && !attempt.closed.contains(&instrument);
-        if close_instrument(account, close, instrument, may_send) {
+        let has_waited = account.timers().reached(attempt.since + SETTLING);
+        if close_instrument(account, close, instrument, may_send, has_waited) {
             attempt.closed.insert(instrument);
         }
         is_under_way |= !attempt.closed.contains(&instrument);
@@ -383,11 +407,14 @@ fn close_by_orders(account: &mut AccountMut, close: &Close, attempt: &mut Try) -
 
 /// Cancels the orders in `instrument` and, once they have ended, closes what is held if it
 /// `may_send` an order. Says whether it has sent one.
+///
+/// Once it `has_waited` a while, only the orders that could close the position twice hold it up.
 fn close_instrument(
     account: &mut AccountMut,
     close: &Close,
     instrument: Instrument,
     may_send: bool,
+    has_waited: bool,
 ) -> bool {
     let view = account.view();
     let orders = || view.ledger.orders.open_in(instrument);
@@ -396,8 +423,10 @@ fn close_instrument(
         orders().any(|order| order.role == Role::Closing && order.state.is_at_broker());
     let is_clear = !view.awaits_legs(instrument)
         && orders()
+            .filter(|it| !has_waited || exit.is_none_or(|exit| exit.side == it.terms.side))
             .all(|it| !it.state.is_live() && (view.spec(instrument).is_none() || !it.is_open()));
-    let others = orders().filter(|order| order.state.is_live() && order.role != Role::Closing);
+    let is_flat = exit.is_none() && view.sync.confidence(instrument) == Confidence::Confirmed;
+    let others = orders().filter(|it| it.state.is_live() && (it.role != Role::Closing || is_flat));
     let others: Vec<_> = others.map(|order| (order.id.clone(), order.is_stop_market())).collect();
 
     // The stops stay for as long as no closing order could follow their cancel.

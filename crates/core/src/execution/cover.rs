@@ -126,6 +126,11 @@ impl Plan {
         self.new_exits.iter().any(|exit| exit.terms.order_type == order_type)
     }
 
+    /// Whether some of the position that is not on its way out has no stop.
+    pub(super) fn lacks_stops(&self) -> bool {
+        self.without_stop.is_positive()
+    }
+
     pub(super) fn makes_room(&self) -> bool {
         !self.in_the_way.is_empty()
     }
@@ -250,14 +255,14 @@ pub(super) struct Cause {
 }
 
 /// How much of the position market orders and reported fills are taking off. An order that waits
-/// out a pause takes nothing yet, and one that a failed close left in doubt is no longer counted on.
+/// out a pause, or its turn, takes nothing yet, and one that a failed close left in doubt is no longer counted on.
 fn leaving(account: AccountRef, holding: &Holding, instrument: Instrument, side: Side) -> Qty {
     let is_paused = queue::pause(account, instrument, WayOut::Reduction).is_some();
     let failed_way_out = account.ledger.wanted.get(&instrument).and_then(|it| it.failed_way_out);
     let is_given_up =
         |order: &Order| matches!(failed_way_out, Some((at, WayOut::Close)) if order.sent_at <= at);
     let is_on_its_way = |order: &Order| match order.state {
-        OrderState::Queued(_) => !is_paused,
+        OrderState::Queued(_) => !is_paused && queue::has_its_turn(account, order) == Ok(true),
         OrderState::PendingNew | OrderState::Unknown => !is_given_up(order),
         _ => true,
     };

@@ -11,7 +11,7 @@ use super::groups::Group;
 use super::loosening::{self, Loosening};
 use super::reduce::exit_of;
 use super::{Ticket, protection, queue};
-use crate::account::WantedExits;
+use crate::account::{Due, WantedExits};
 use crate::context::{AccountMut, AccountRef};
 use crate::outcome::{MovedExits, Receipt, Status, Subject};
 use crate::timers::Condition;
@@ -37,13 +37,13 @@ pub(super) fn set_exits(
         }
         moved.loosens = true;
     }
-    // A stop that is overdue is a replacement whoever places it, so asking again resets nothing.
-    let missing_for = view.timers.elapsed(view.now.mono, &Condition::StopMissing(instrument));
-    let is_overdue = missing_for >= view.limits().protect_within;
+    // A stop that the broker has lost is replaced whoever asks, so asking again resets nothing.
+    let is_lost = view.timers.since(&Condition::StopMissing(instrument)).is_some()
+        && view.ledger.wanted.get(&instrument).is_some_and(|it| it.due == Due::AfterGrace);
     let cause = Cause {
         actor: ticket.actor.clone(),
         reason: ticket.reason.clone(),
-        role_of_stops: if is_overdue { Role::Replacement } else { Role::Protective },
+        role_of_stops: if is_lost { Role::Replacement } else { Role::Protective },
         legs_of: Vec::new(),
     };
     moved.orders.splice(..0, plan.carry_out(account, &cause));
@@ -101,7 +101,10 @@ fn plan(account: AccountRef, moved: &mut MovedExits) -> Result<(Plan, Option<Loo
             knows_its_exits(account, instrument)?;
         }
     }
-    Ok((plan, stop_loss.and_then(|stop| loosening::judge(account, instrument, &after, Some(stop)))))
+    let loosening =
+        stop_loss.and_then(|it| loosening::judge(account, instrument, &after, Some(it)));
+    loosening.as_ref().map_or(Ok(()), |_| account.armed_if_live())?;
+    Ok((plan, loosening))
 }
 
 fn check_prices(account: AccountRef, moved: &MovedExits, side: Side) -> Result<(), Refusal> {

@@ -7,8 +7,8 @@
 use std::collections::BTreeSet;
 
 use pitguard_model::link::{Brackets, Modifiable};
-use pitguard_model::order::{Actor, Order, Role, WantedExit};
-use pitguard_model::value::{Instrument, Millis, OrderType, Qty, Side};
+use pitguard_model::order::{Actor, Order, OrderState, Role, WantedExit};
+use pitguard_model::value::{Instrument, Millis, OrderType, Price, Qty, Side, Terms};
 use pitguard_risk::worst_case::WorstCase;
 
 use super::close::{Closer, RETRY_AFTER};
@@ -23,6 +23,7 @@ use crate::timers::Condition;
 
 pub(super) fn enforce(account: &mut AccountMut, closer: &mut Closer) {
     look_for_overdue_legs(account);
+    time_working_stops(account);
     for instrument in watched(account.view()) {
         let case = account.view().worst_case(instrument);
         let missing_for = run_clocks(account, instrument, &case);
@@ -56,19 +57,34 @@ fn look_for_overdue_legs(account: &mut AccountMut) {
     }
 }
 
+fn time_working_stops(account: &mut AccountMut) {
+    let grace = account.settings().guardrails.protect_within;
+    if account.view().capabilities().modify != Modifiable::All {
+        for id in account.open_orders(|it| it.is_stop_market() && it.state.is_acknowledged()) {
+            account.timers().held_for(Condition::StopWorking(id), grace);
+        }
+    }
+}
+
 /// The instruments that have an exit of ours or should have one.
 fn watched(account: AccountRef) -> BTreeSet<Instrument> {
     let ledger = account.ledger;
     let exits = ledger.orders.open().filter(|order| order.role.is_our_exit());
-    let held = ledger.open_positions().filter(|_| account.limits().require_stop);
+    let held = ledger.open_positions().filter(|(it, _)| needs_a_stop(account, *it));
     let known = ledger.wanted.keys().chain(ledger.overfilled.keys()).copied();
     exits.map(|exit| exit.terms.instrument).chain(held.map(|(it, _)| it)).chain(known).collect()
+}
+
+/// Whether the operator should hear if this position stays without a stop, required or not.
+fn needs_a_stop(account: AccountRef, instrument: Instrument) -> bool {
+    account.limits().require_stop || account.ledger.closes.have_begun(instrument)
 }
 
 /// Times the position's lack of stops, and tells the operator if it lasts. Says for how long a
 /// required stop has been missing.
 fn run_clocks(account: &mut AccountMut, instrument: Instrument, case: &WorstCase) -> Millis {
     let (limits, now) = (&account.settings().guardrails, account.now().mono);
+    let needs_a_stop = needs_a_stop(account.view(), instrument);
     let (grace, timers) = (limits.protect_within, account.timers());
     timers.keep(&Condition::Overfilled(instrument));
     if case.required_unprotected.is_positive() {
@@ -79,7 +95,7 @@ fn run_clocks(account: &mut AccountMut, instrument: Instrument, case: &WorstCase
         timers.keep(&Condition::ClosedForItsStop(instrument));
     }
     let missing_for = timers.elapsed(now, &Condition::StopMissing(instrument));
-    let without_any = if limits.require_stop { case.unprotected } else { Qty::ZERO };
+    let without_any = if needs_a_stop { case.unprotected } else { Qty::ZERO };
     let bare = case.required_unprotected.max(without_any);
     if bare.is_positive() {
         timers.keep(&Condition::UnprotectedReported(instrument));
@@ -116,32 +132,45 @@ fn trim_to_position(account: &mut AccountMut, instrument: Instrument) {
     for side in [Side::Buy, Side::Sell] {
         let room = (-side.signed(position)).at_least_zero();
         groups::trim(account, (instrument, side), room, "it outgrew its position");
+        let is_too_large = |it: &Order| {
+            it.is_market_exit()
+                && (it.terms.instrument, it.terms.side) == (instrument, side)
+                && it.resting() > room
+        };
+        for id in account.open_orders(is_too_large) {
+            amend::cancel(account, &id, "it outgrew its position");
+        }
     }
 }
 
 /// Moves each exit of ours that is wanted at another price.
 pub(super) fn move_exits(account: &mut AccountMut, instrument: Instrument) {
     let view = account.view();
-    let (grace, cancels_to_move) =
-        (view.limits().protect_within, view.capabilities().modify == Modifiable::None);
+    let cancels_to_move = view.capabilities().modify == Modifiable::None;
+    let must_stay = |group: &Group| {
+        cancels_to_move && group.stop().is_some_and(|stop| queue::is_just_back(view, stop))
+    };
     let groups =
         [Side::Buy, Side::Sell].map(|it| Group::all(view.ledger.orders.open_in(instrument), it));
-    let moves: Vec<_> = (groups.into_iter().flatten())
-        .map(|group| {
-            // A stop that has just come back stays a while, or a loop of moves could keep it off.
-            let stop = group.stop().filter(|stop| cancels_to_move && stop.parent_id.is_none());
-            let wanted = group.0.iter().filter_map(|leg| Some((leg.id.clone(), leg.wanted_price?)));
-            (stop.map(|it| (it.id.clone(), it.state.is_acknowledged())), wanted.collect::<Vec<_>>())
-        })
-        .collect();
-    for (new_stop, wanted) in moves {
-        let has_stayed = new_stop.is_none_or(|(id, is_working)| {
-            is_working && account.timers().held_for(Condition::StopWorking(id), grace)
-        });
-        for (id, price) in wanted.into_iter().filter(|_| has_stayed) {
-            amend::reprice(account, &id, price);
-        }
+    let exits = groups.into_iter().flatten().filter(|it| !must_stay(it)).flat_map(|group| group.0);
+    let wanted = |exit: &Order| {
+        Some((exit.id.clone(), exit.wanted_price.or_else(|| required_price(view, exit))?))
+    };
+    for (id, price) in exits.filter_map(wanted).collect::<Vec<_>>() {
+        amend::reprice(account, &id, price);
     }
+}
+
+/// Where a stop of ours belongs, if the broker has it looser than any that is required.
+fn required_price(account: AccountRef, stop: &Order) -> Option<Price> {
+    let Terms { instrument, side, stop_price, .. } = stop.terms;
+    let is_settled = stop.state == OrderState::Working
+        && !stop.is_unadjusted()
+        && account.sync.confidence(instrument) == Confidence::Confirmed;
+    let required = account.ledger.wanted.get(&instrument)?.exits.iter().filter_map(|it| it.stop);
+    let loosest = required.max_by_key(|price| side.signed(*price))?;
+    let is_looser = side.signed(stop_price? - loosest).is_positive();
+    (is_settled && is_looser && stop.role.protects() && stop.is_stop_market()).then_some(loosest)
 }
 
 /// Whether it is time to close a position that our own exits opened. Fills that are reported out
@@ -191,6 +220,7 @@ fn place_missing_exits(
 
     let side = wanted.side.opposite();
     let mut plan = Plan::new(view, &holding, instrument, side);
+    let lacks_stop_it_has_room_for = !case.missing.is_empty() && plan.lacks_stops();
     plan.add_stops(if is_due_now || is_replacement { &case.missing } else { &legs });
     let places_stop = plan.places(OrderType::Stop);
     if is_due_now || places_stop {
@@ -199,15 +229,18 @@ fn place_missing_exits(
 
     // A broker that cancels stops, or never hears of them, has refused them as well.
     let a_try = grace + ack_timeout;
-    let was_refused = wanted.refused
-        || wanted.was_replaced_twice_since((a_try + a_try + a_try).before(view.now.wall));
+    let is_lost_again = !is_due_now
+        && legs.is_empty()
+        && wanted.was_replaced_twice_since((a_try + a_try + a_try).before(view.now.wall));
+    let was_refused = (is_replacement && places_stop && wanted.refused)
+        || (is_lost_again && lacks_stop_it_has_room_for);
     let has_just_failed =
         wanted.since_failure(view.now.wall, WayOut::Reduction).is_some_and(|it| it < a_try);
     let is_stranded = missing_for >= a_try + ack_timeout
         && !has_just_failed
         && is_not_getting_out(view, instrument, &case);
     // A close that failed is not tried again for a while. Until then the stop is.
-    if (is_stranded || (is_replacement && places_stop && was_refused))
+    if (is_stranded || was_refused)
         && account.timers().every(Condition::ClosedForItsStop(instrument), RETRY_AFTER)
     {
         return Protection::Hopeless;

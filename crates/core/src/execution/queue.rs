@@ -5,7 +5,7 @@
 //! that it counts on. None waits longer than `ack_timeout`, and each is checked again as it leaves.
 
 use pitguard_model::contracts::AssetClass;
-use pitguard_model::link::Brackets;
+use pitguard_model::link::{Brackets, Modifiable};
 use pitguard_model::order::{Order, OrderState, Role, Wait};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{Instrument, Millis, Qty, Side, Size, Terms};
@@ -199,8 +199,26 @@ fn may_leave(account: &mut AccountMut, order: &Order, is_next: bool) -> Result<b
         return Ok(false);
     }
     let left = left_by(view, terms, exposure.remaining(side))?;
+    // Where a smaller stop is a new stop, a run of small reductions would keep it off.
+    let takes_stop_off = view.capabilities().modify != Modifiable::All
+        && left.is_positive()
+        && exposure.unfilled(side).our_exits > left;
+    if takes_stop_off && view.ledger.orders.open_in(instrument).any(|it| is_just_back(view, it)) {
+        return Ok(false);
+    }
     Ok(position_is_checked(account, instrument)
         && groups::trim(account, (instrument, side), left, "a reduction is waiting"))
+}
+
+/// Whether `order` is a stop that pitguard has placed, other than a bracket's, and that has yet to
+/// work for `protect_within_s`. Nothing that an agent asks for takes such a stop off to place another.
+pub(super) fn is_just_back(account: AccountRef, order: &Order) -> bool {
+    let working = Condition::StopWorking(order.id.clone());
+    order.is_stop_market()
+        && order.role.protects()
+        && order.parent_id.is_none()
+        && !order.is_being_cancelled()
+        && account.timers.elapsed(account.now.mono, &working) < account.limits().protect_within
 }
 
 fn resting_exit_fits(our_exits: Qty, position: Qty, exit: &Order) -> Result<bool, Refusal> {
@@ -215,7 +233,7 @@ fn resting_exit_fits(our_exits: Qty, position: Qty, exit: &Order) -> Result<bool
 
 /// Whether the elements that `order` follows are through: each buy ended, and each sell sent. A
 /// share that was sized on one that then fell short is refused.
-fn has_its_turn(account: AccountRef, order: &Order) -> Result<bool, Refusal> {
+pub(super) fn has_its_turn(account: AccountRef, order: &Order) -> Result<bool, Refusal> {
     let OrderState::Queued(Wait::After(earlier)) = &order.state else { return Ok(true) };
     let earlier = || earlier.iter().filter_map(|id| account.ledger.orders.get(id));
     let is_buy = |order: &Order| order.terms.side == Side::Buy;

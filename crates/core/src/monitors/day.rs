@@ -5,7 +5,7 @@ use pitguard_model::order::Role;
 use pitguard_model::value::Millis;
 use pitguard_risk::config::Trailing;
 
-use super::halts::{may_ever_flatten, owe_flatten, raise_peak};
+use super::halts::{owe_flatten, raise_peak};
 use crate::account::SCHEDULED;
 use crate::context::AccountMut;
 use crate::record::Record;
@@ -55,7 +55,7 @@ fn roll_day(account: &mut AccountMut) {
     let keep_from = settings.calendar.previous_weekday(&day).start;
     account.record(Record::DayStarted { account: account.name(), day, keep_from });
     account.reconcile(|sync, writer| sync.start_day(writer.ledger()));
-    if let Some(due_at) = due_at.filter(|_| is_missed && may_ever_flatten(account.view())) {
+    if let Some(due_at) = due_at.filter(|_| is_missed && account.config().may_command(settings)) {
         account.record(Record::FlattenMissed { account: account.name(), due_at });
     }
 }

@@ -1,12 +1,12 @@
 //! Following the day's P&L and the equity, and halting when either reaches its limit.
 
 use pitguard_model::value::{Money, Name};
-use pitguard_risk::config::{AccountConfig, Mode, Trailing};
+use pitguard_risk::config::{AccountConfig, Trailing};
 use pitguard_risk::facts::Halt;
 use pitguard_risk::guardrail::halt_reached;
 
 use crate::account::AccountLedger;
-use crate::context::{AccountMut, AccountRef};
+use crate::context::AccountMut;
 use crate::record::Record;
 
 pub(super) fn enforce(account: &mut AccountMut) {
@@ -23,7 +23,7 @@ pub(super) fn enforce(account: &mut AccountMut) {
         if !view.ledger.day.halts.contains(&halt)
             && let Some(detail) = halt_reached(halt, limits, range, view.equity(), view.peak())
         {
-            let flatten = limits.flatten_on_halt && may_ever_flatten(view);
+            let flatten = limits.flatten_on_halt && view.config.may_command(view.settings);
             account.record(Record::Halted { account: account.name(), halt, detail, flatten });
         }
     }
@@ -55,15 +55,9 @@ pub(crate) fn is_new_drawdown(
     }
 }
 
-/// Whether the config lets the daemon ever flatten this account.
-pub(super) fn may_ever_flatten(account: AccountRef) -> bool {
-    account.settings.mode != Mode::ReadOnly
-        && !account.config.daemon.denies(&account.settings.broker_account)
-}
-
 /// Calls for a flatten, which is owed until it has happened. `scheduled` marks today's `flatten_at`.
 pub(crate) fn owe_flatten(account: &mut AccountMut, why: &'static str, scheduled: bool) {
-    if may_ever_flatten(account.view()) {
+    if account.config().may_command(account.settings()) {
         let why = Name::new_static(why);
         account.record(Record::FlattenOwed { account: account.name(), why, scheduled });
     }

@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use pitguard_model::link::{
     AccountState, Activity, Amendment, ExecutionReport, OrderReport, Snapshot,
 };
-use pitguard_model::order::{Order, Role};
+use pitguard_model::order::{Order, OrderState, Role};
 use pitguard_model::value::{Instrument, Millis, Name, OrderId, Qty};
 use pitguard_risk::facts::LinkState;
 
@@ -72,6 +72,9 @@ pub(crate) struct Reconciler {
     requests: SnapshotRequests,
     positions: BrokerPositions,
     valuation: Valuation,
+    /// The entries that drew an error, as they were before it, and when it came. An order can work
+    /// after an error, so each is doubted until a snapshot that had the time to show it does not.
+    doubted: Vec<(Order, Millis)>,
     /// Whether the journal's latest word is that the account is reconciled.
     is_recorded_reconciled: bool,
 }
@@ -156,6 +159,26 @@ impl Reconciler {
     /// How long ago the latest snapshot that was applied was asked for.
     pub(crate) fn snapshot_age(&self, now: Timestamp) -> Millis {
         self.requests.answered_at().map_or(Millis::NEVER, |at| Millis::apart(at, now))
+    }
+
+    /// The entries that the ledger has as refused, and that may be working.
+    pub(crate) fn doubted_entries<'a>(
+        &'a self,
+        ledger: &'a AccountLedger,
+    ) -> impl Iterator<Item = &'a Order> {
+        let is_still_refused = |entry: &&Order| {
+            ledger
+                .orders
+                .get(&entry.id)
+                .is_some_and(|it| matches!(it.state, OrderState::Rejected(_)))
+        };
+        self.doubted.iter().map(|(entry, _)| entry).filter(is_still_refused)
+    }
+
+    /// Whether the broker's position has differed from the ledger's by more than any fill since
+    /// explains, so that neither can be believed until its next report.
+    pub(crate) fn has_unmeasured_dispute(&self) -> bool {
+        self.positions.has_unmeasured_dispute()
     }
 
     /// Whether the account waits for a snapshot before any of its orders can be believed.
@@ -335,10 +358,19 @@ impl Reconciler {
         if news.needs_snapshot {
             self.request_snapshot();
         }
+        // The report that confirms a change could be an old one, repeated.
+        if news.confirms_a_change {
+            self.requests.poll_at(writer.now.mono + SETTLING);
+        }
     }
 
     /// Takes in the bridge's word that a command was not carried out, if it was for this account.
     pub(crate) fn take_error(&mut self, writer: &mut Writer, request_id: &OrderId, message: &str) {
+        let is_unanswered = |it: &&Order| {
+            it.role == Role::Entry && it.state.is_at_broker() && !it.state.is_acknowledged()
+        };
+        let entry = writer.ledger().orders.get(request_id).filter(is_unanswered);
+        self.doubted.extend(entry.map(|entry| (entry.clone(), writer.now.mono)));
         // An order can work after an error, and a cancel can fail because its order has filled.
         if orders::take_error(writer, request_id, message) {
             self.request_snapshot();
@@ -388,6 +420,7 @@ impl Reconciler {
 
     pub(crate) fn take_snapshot(&mut self, writer: &mut Writer, snapshot: &Snapshot) {
         let Some(request) = self.requests.take_answer(&snapshot.request_id) else { return };
+        self.doubted.retain(|(_, at)| request.at.mono - *at < writer.config.link.ack_timeout);
         let before = orders::statuses(writer.ledger(), snapshot, &request);
 
         self.take_history(writer, snapshot);
@@ -503,7 +536,9 @@ impl Reconciler {
         if self.positions.are_escalated() && !self.requests.is_wanted() {
             self.request_snapshot();
         }
+        let look_at = self.doubted.first().map(|(_, at)| *at + writer.config.link.ack_timeout);
         let urgency = snapshots::Urgency {
+            has_doubt: look_at.is_some_and(|at| writer.timers.reached(at)),
             stream_down: self.link_state() == LinkState::StreamDown,
             has_dispute: self.positions.has_dispute(),
             holds_anything: self.positions.instruments().next().is_some(),

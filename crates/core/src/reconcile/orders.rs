@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pitguard_model::link::{BrokerStatus, OrderReport, Snapshot};
-use pitguard_model::order::{Order, OrderState, Role};
+use pitguard_model::order::{Order, OrderState};
 use pitguard_model::refusal::ReasonCode;
 use pitguard_model::text::clipped;
 use pitguard_model::value::{Millis, OrderId, Qty};
@@ -24,6 +24,7 @@ pub(super) struct News {
     pub(super) is_recorded: bool,
     /// Whether it contradicts the ledger, so that a snapshot must say which is right.
     pub(super) needs_snapshot: bool,
+    pub(super) confirms_a_change: bool,
 }
 
 pub(super) fn take_report(writer: &mut Writer, report: &OrderReport, source: Source) -> News {
@@ -33,16 +34,21 @@ pub(super) fn take_report(writer: &mut Writer, report: &OrderReport, source: Sou
         matches!(order.status, BrokerStatus::Working | BrokerStatus::PartiallyFilled);
     let ledger = writer.ledger();
     let (mut resurfaced, mut inexact_leg, mut needs_snapshot) = (false, false, false);
+    let mut confirms_a_change = false;
     let is_news = match ledger.orders.get(&order.order_id) {
         Some(known) => {
             // After a cancel, WORKING is most likely an old report. After an error it is not.
-            let is_contradicted = says_working && known.state.has_ended_unfilled();
+            let is_doubted = order.status == BrokerStatus::Unknown
+                && matches!(known.state, OrderState::Rejected(_));
+            let is_contradicted = is_doubted || (says_working && known.state.has_ended_unfilled());
             resurfaced = is_contradicted
                 && (source == Source::Snapshot || known.state != OrderState::Cancelled);
             let mut after = known.clone();
             after.take_report(&order);
             needs_snapshot = source == Source::Stream
                 && (is_contradicted || (after.is_disputed() && after.terms != known.terms));
+            confirms_a_change =
+                known.state == OrderState::PendingReplace && after.state == OrderState::Working;
             resurfaced || after != *known
         }
         // One of ours from before the horizon was finished and forgotten, and is being replayed.
@@ -60,7 +66,7 @@ pub(super) fn take_report(writer: &mut Writer, report: &OrderReport, source: Sou
             inexact_leg,
         });
     }
-    News { is_recorded: is_news, needs_snapshot }
+    News { is_recorded: is_news, needs_snapshot, confirms_a_change }
 }
 
 /// Takes in an error, and says whether it was about a new order, a cancel or a change of this account.
@@ -164,18 +170,21 @@ pub(super) fn settle(
         };
         order.state.is_acknowledged() && !order.unconfirmed.is_empty() && sent_at.all(has_had_time)
     };
-    // Settling a closing order too soon would let the close be tried again on a stale position.
-    let has_waited = |order: &Order| {
+    // A snapshot's positions and fills can both lag its orders. Only an adoption shows that the
+    // position holds a fill, or else a long wait.
+    let is_in_position = |order: &Order| {
         let since = writer.timers.since(&Condition::Unbooked(order.id.clone()));
-        order.role != Role::Closing
-            || since.is_some_and(|since| request.at.mono - since >= SETTLING)
+        let adopted =
+            ledger.positions.adopted_after(order.terms.instrument, Millis(1).before(order.sent_at));
+        order.terms.side.signed(adopted).is_positive()
+            || since.is_some_and(|since| request.at.mono - since >= ack_timeout)
     };
     let is_accounted_for = |order: &&Order| {
         order.fills.unbooked().max(order.legs_ahead()).is_positive()
             && !positions.is_disputed(order.terms.instrument)
             && !request.overtaken.contains(&order.id)
             && !order.legs.iter().any(|leg| request.overtaken.contains(&leg.id))
-            && has_waited(order)
+            && (order.fills.unbooked().is_zero() || is_in_position(order))
     };
     let id = |order: &Order| order.id.clone();
     let written_off: Vec<_> = gone.into_iter().map(id).collect();

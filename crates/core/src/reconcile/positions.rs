@@ -94,6 +94,13 @@ impl BrokerPositions {
         self.disputes.keys().any(|instrument| self.is_disputed(*instrument))
     }
 
+    pub(super) fn has_unmeasured_dispute(&self) -> bool {
+        let is_unmeasured = |(it, dispute): (_, &Dispute)| {
+            *dispute != Dispute::Mended && self.traded_since.contains(it)
+        };
+        self.disputes.iter().any(is_unmeasured)
+    }
+
     /// Whether any position differs from the broker's last report, or has done so for too long.
     pub(super) fn differ(&self) -> bool {
         self.disputes.values().any(|dispute| *dispute != Dispute::Mended)

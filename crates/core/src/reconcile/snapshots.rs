@@ -64,6 +64,8 @@ pub(super) enum Depth {
 pub(super) struct Urgency {
     pub(super) stream_down: bool,
     pub(super) has_dispute: bool,
+    /// Whether an entry that drew an error has had the time to show in a snapshot.
+    pub(super) has_doubt: bool,
     pub(super) holds_anything: bool,
     /// When a difference that one snapshot has shown may be looked at again.
     pub(super) second_look_at: Option<Millis>,
@@ -108,6 +110,7 @@ impl SnapshotRequests {
     /// The snapshot to ask for now, if one is due.
     pub(super) fn due(&mut self, writer: &mut Writer, urgency: Urgency) -> Option<Depth> {
         let is_poll_due = is_regular_poll_due(writer, urgency)
+            | (urgency.has_doubt && writer.timers.every(Condition::Doubted, SETTLING))
             | self.poll_at.take_if(|at| writer.timers.reached(*at)).is_some();
         let depth = match urgency.second_look_at {
             _ if !self.is_wanted() => is_poll_due.then_some(Depth::Poll)?,

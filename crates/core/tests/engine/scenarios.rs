@@ -24,6 +24,7 @@ scripts!(
     brackets,
     bridges,
     capabilities,
+    closing,
     corporate_actions,
     drawdown,
     instruments,
@@ -31,16 +32,16 @@ scripts!(
     exposure,
     getting_out,
     halts,
-    kill_again,
     kill_switch,
     ledger,
     limits,
     operator,
     pace,
+    protection,
     reconciliation,
-    races,
+    resting_entries,
+    unreliable_reports,
     risk,
-    sequences,
     room
 );
 

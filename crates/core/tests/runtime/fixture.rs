@@ -118,6 +118,7 @@ fn the_stories_reach_every_kind_of_record_and_restore() {
     // The engine's scripts restore the state after each step, and these are among their topics.
     let scripted = [
         "activity_noted",
+        "cancel_stuck",
         "cash_moved",
         "flatten_made_up",
         "flatten_missed",

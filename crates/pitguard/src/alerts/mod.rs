@@ -32,6 +32,7 @@ enum Event {
     CloseFailed,
     Unprotected,
     Overfilled,
+    CancelStuck,
     Halt,
     PositionMismatch,
     Unreconciled,
@@ -55,9 +56,12 @@ enum Urgency {
 impl Event {
     fn urgency(self) -> Urgency {
         match self {
-            Self::Kill | Self::CloseFailed | Self::Unprotected | Self::Overfilled | Self::Halt => {
-                Urgency::Critical
-            }
+            Self::Kill
+            | Self::CloseFailed
+            | Self::Unprotected
+            | Self::Overfilled
+            | Self::CancelStuck
+            | Self::Halt => Urgency::Critical,
             Self::OrderHeld => Urgency::Approval,
             _ => Urgency::Warning,
         }
@@ -73,6 +77,7 @@ impl Event {
             }
             Record::Unprotected { .. } => Self::Unprotected,
             Record::Overfilled { .. } => Self::Overfilled,
+            Record::CancelStuck { .. } => Self::CancelStuck,
             Record::StillUnreconciled { .. } => Self::Unreconciled,
             Record::Halted { .. } => Self::Halt,
             Record::PositionMismatch(_) => Self::PositionMismatch,

@@ -111,7 +111,8 @@ fn apply(home: &Home, mut passphrase: Passphrase, format: Format) -> Result {
     passphrase.ask::<()>(home, ApplyConfig(text))?;
     let moves_a_port = changes.iter().any(|change| READ_AT_START.contains(&change.key.as_str()));
     let restart = moves_a_port && is_running(home);
-    let floors = moved_floors(&before, &ask(home, Overview)?);
+    let after = ask::<view::Overview>(home, Overview)?;
+    let floors = moved_floors(&before, &after);
     let report = json!({"hash": config.source.hash, "changes": changes, "floors": floors, "needs_restart": restart});
     format.print(&report, |_| {
         match changes.len() {
@@ -125,6 +126,12 @@ fn apply(home: &Home, mut passphrase: Passphrase, format: Format) -> Result {
                 money(*old),
                 money(*new)
             );
+        }
+        for account in &after.accounts {
+            account
+                .warnings
+                .iter()
+                .for_each(|it| say!("Warning on {}: {it}", account.summary.account));
         }
         if restart {
             say!("The daemon keeps its present ports until it is restarted.");

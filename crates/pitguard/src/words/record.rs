@@ -96,6 +96,13 @@ pub(crate) fn headline(record: &Record) -> Option<Headline> {
             let way = if amount.is_positive() { "in" } else { "out" };
             say(Info, &"CASH", format!("{} was paid {way}", amount.abs()))
         }
+        Record::CancelStuck { order_id, why, .. } => say(
+            Error,
+            &"NOT CANCELLED",
+            format!(
+                "the broker has not cancelled an order although {why}; cancel it there [{order_id}]"
+            ),
+        ),
         Record::CommandFailed { order_id, refusal, .. } => say(
             Warning,
             &refusal.reason_code,

@@ -210,6 +210,11 @@ impl Drawdown {
 }
 
 impl Config {
+    /// Whether it lets any order command go to `account`.
+    pub fn may_command(&self, account: &AccountConfig) -> bool {
+        account.mode != Mode::ReadOnly && !self.daemon.denies(&account.broker_account)
+    }
+
     /// The account that agents call `name`, in any letter case.
     pub fn account(&self, name: &str) -> Option<&AccountConfig> {
         let lowered = || self.accounts.get(name.trim().to_ascii_lowercase().as_str());

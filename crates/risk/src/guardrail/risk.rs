@@ -13,9 +13,9 @@ pub(super) fn loss_at_stop(case: &Case) -> Result<Option<Money>, Refusal> {
     let Some(bracket) = case.order.bracket else { return Ok(None) };
     let from = case.entry_price()?;
     let spec = case.order.spec.at(case.order.terms.instrument, bracket.stop_loss);
-    Ok(Some(
-        AtRisk::entry(spec, case.side(), case.qty(), from, bracket.stop_loss).loss(case.account),
-    ))
+    let quoted = case.facts.quote.map(|it| it.stopped_at(case.side(), from, bracket.stop_loss));
+    let stop = quoted.unwrap_or(bracket.stop_loss);
+    Ok(Some(AtRisk::entry(spec, case.side(), case.qty(), from, stop).loss(case.account)))
 }
 
 pub(super) fn require_stop(case: &Case, _: &mut Notes) -> Verdict {

@@ -15,7 +15,7 @@ use pitguard_model::value::{Instrument, Price, Qty, Side, Spec};
 pub use exposure::{Exposure, Unfilled};
 pub use stops::{Stop, StopLevel, stops};
 
-use crate::facts::AtRisk;
+use crate::facts::{AtRisk, QuoteFacts};
 
 /// All that the worst case of one instrument depends on.
 #[derive(Clone, Debug)]
@@ -30,6 +30,8 @@ pub struct Holding<'a> {
     pub reported: Option<Qty>,
     /// Its latest price.
     pub mark: Option<Price>,
+    /// Its bid and ask, if they are fresh.
+    pub quote: Option<QuoteFacts>,
     /// Its open orders, whoever placed them.
     pub orders: Vec<&'a Order>,
     /// The exits that the position should have.
@@ -127,14 +129,19 @@ fn entries<'a>(holding: &Holding<'a>) -> impl Iterator<Item = &'a Order> {
     orders.filter(|order| order.role == Role::Entry && order.unfilled().is_positive())
 }
 
-fn entry_price(entry: &Order) -> Option<Price> {
-    entry.terms.fills_at(entry.expected_price).or(entry.terms.price())
+/// An entry with no limit fills wherever the market has gone since it was judged.
+fn entry_price(holding: &Holding, entry: &Order) -> Option<Price> {
+    let side = entry.terms.side;
+    let touch = holding.quote.and_then(|it| it.touch(side)).filter(|_| entry.state.is_live());
+    let worse =
+        [entry.expected_price, touch].into_iter().flatten().max_by_key(|it| side.signed(*it));
+    entry.terms.fills_at(worse).or(entry.terms.price())
 }
 
 /// The price from which the position's loss is counted. Before its first fill is booked it has no mark.
 fn reference_price(holding: &Holding) -> Option<Price> {
     let filling = || entries(holding).find(|entry| entry.legs_ahead().is_positive());
-    holding.mark.or_else(|| filling().and_then(entry_price))
+    holding.mark.or_else(|| entry_price(holding, filling()?))
 }
 
 fn position_loss(holding: &Holding, side: Side, levels: &[StopLevel]) -> Option<AtRisk> {
@@ -154,10 +161,14 @@ fn position_loss(holding: &Holding, side: Side, levels: &[StopLevel]) -> Option<
 /// moved to, so it counts with the position. The rest will get the stop of its bracket.
 fn entry_loss(holding: &Holding, entry: &Order) -> Loss {
     let Some(bracket) = entry.bracket else { return Loss::Unbounded };
-    let Some((spec, from)) = holding.spec.zip(entry_price(entry)) else { return Loss::Unknown };
+    let Some((spec, from)) = holding.spec.zip(entry_price(holding, entry)) else {
+        return Loss::Unknown;
+    };
     let (side, ahead) = (entry.terms.side, entry.legs_ahead().min(entry.unfilled()));
     let spec = spec.at(holding.instrument, bracket.stop_loss);
-    let to_come = AtRisk::entry(spec, side, entry.unfilled() - ahead, from, bracket.stop_loss);
+    let quoted = holding.quote.map(|quote| quote.stopped_at(side, from, bracket.stop_loss));
+    let stop = quoted.unwrap_or(bracket.stop_loss);
+    let to_come = AtRisk::entry(spec, side, entry.unfilled() - ahead, from, stop);
     let mark = reference_price(holding).unwrap_or(from);
     let to_mark = AtRisk::position(spec, side, ahead, from, mark).without_slippage();
     Loss::Bounded(to_come.plus(to_mark))

@@ -43,6 +43,8 @@ pub(crate) struct Account<O = Orders, W = BTreeMap<Instrument, WantedExits>> {
     pace: Pace,
     #[serde(alias = "promises")]
     wanted_exits: W,
+    #[serde(default)]
+    shelved_exits: BTreeMap<Instrument, (Timestamp, WantedExits)>,
     legs_due: BTreeMap<OrderId, Timestamp>,
     #[serde(default)]
     overfilled: BTreeMap<Instrument, Side>,
@@ -210,6 +212,11 @@ impl From<&ledger::AccountLedger> for Account {
                 last_exit: pace.last_exit.clone(),
             },
             wanted_exits: ledger.wanted.iter().map(|(it, wanted)| (*it, wanted.into())).collect(),
+            shelved_exits: ledger
+                .shelved
+                .iter()
+                .map(|(it, (at, exits))| (*it, (*at, exits.into())))
+                .collect(),
             legs_due: ledger.legs_due.clone(),
             overfilled: ledger.overfilled.clone(),
             executions: executions.collect(),
@@ -256,6 +263,11 @@ impl<O: Into<Orders>, W: Into<BTreeMap<Instrument, WantedExits>>> From<Account<O
                 last_exit: pace.last_exit,
             },
             wanted: wanted.collect(),
+            shelved: stored
+                .shelved_exits
+                .into_iter()
+                .map(|(it, (at, exits))| (it, (at, exits.into())))
+                .collect(),
             legs_due: stored.legs_due,
             overfilled: stored.overfilled,
             executions: Arc::new(executions.collect()),
