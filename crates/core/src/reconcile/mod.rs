@@ -471,15 +471,17 @@ impl Reconciler {
         }
     }
 
-    /// Restates each position that has split with no report of it. While an order of the stock is
-    /// filling, its fills may be the cause instead.
+    /// Restates each position that has split with no report of it. Just after a market order in
+    /// the stock, its fills may be the cause instead.
     fn recognise_splits(&mut self, writer: &mut Writer, snapshot: &Snapshot) {
         for position in &snapshot.positions {
             let (ledger, stock) = (writer.ledger(), position.instrument);
             let ratio = self.valuation.apparent_split(ledger, position);
-            if let Some(ratio) =
-                ratio.filter(|_| !ledger.orders.open_in(stock).any(Order::is_filling))
-            {
+            let is_fresh = |it: &Order| {
+                it.is_filling()
+                    && Millis::apart(it.sent_at, writer.now.wall) < writer.config.link.ack_timeout
+            };
+            if let Some(ratio) = ratio.filter(|_| !ledger.orders.open_in(stock).any(is_fresh)) {
                 activities::split(writer, &mut self.valuation, stock, ratio, None);
             }
         }

@@ -17,7 +17,8 @@ pub(super) fn apparent_split(
     let stock = Some(report.instrument).filter(|it| it.is_stock())?;
     let holding = ledger.positions.holding(stock)?;
     let (booked, reported) = (holding.qty(), report.qty);
-    if booked == reported || Side::of(booked)? != Side::of(reported)? {
+    let lacks_a_fill = ledger.orders.open_in(stock).any(|it| it.fills.unbooked().is_positive());
+    if booked == reported || lacks_a_fill || Side::of(booked)? != Side::of(reported)? {
         return None;
     }
     let by_size = Ratio { new: reported.abs(), old: booked.abs() };
@@ -35,7 +36,13 @@ pub(super) fn apparent_split(
         return Some(by_size);
     }
     let by_cost = Ratio::of_prices(ours, theirs);
-    let leaves_a_fraction = (by_cost.of_qty(booked) - reported).abs() < Qty::ONE;
+    let paid_out = by_cost.of_qty(by_size.old) - by_size.new;
+    // No trade adds shares for less than nothing, and no reverse split is smaller than 2-for-3.
+    let is_split_like = match by_size.new > by_size.old {
+        true => paid_out >= Qty::ZERO,
+        false => theirs.times(2) >= ours.times(3),
+    };
+    let leaves_a_fraction = is_split_like && paid_out.abs() < Qty::ONE;
     let ratio = if leaves_a_fraction { by_cost } else { by_size };
     (follows(ratio, (ours, theirs)) && marks.is_some_and(|it| follows(ratio, it))).then_some(ratio)
 }
