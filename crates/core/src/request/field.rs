@@ -40,19 +40,26 @@ const fn required(name: &'static str, kind: Kind, description: &'static str) -> 
 impl Field {
     /// The argument's JSON Schema.
     pub fn schema(&self) -> Value {
-        let description = self.description;
-        let plain = |kind: &str| json!({"type": kind, "description": description});
-        match self.kind {
-            Text => plain("string"),
-            Number => plain("number"),
-            Whole => plain("integer"),
-            Flag => plain("boolean"),
-            Word(words) => json!({"type": "string", "enum": words, "description": description}),
+        let mut schema = self.values();
+        schema["description"] = self.description.into();
+        schema
+    }
+
+    /// The schema of the values that it admits. A strict client sends every argument, so an optional
+    /// one admits `null`, by `anyOf`: some clients refuse a list of types.
+    pub(super) fn values(&self) -> Value {
+        let set = match self.kind {
+            Text => json!({"type": "string"}),
+            Number => json!({"type": "number"}),
+            Whole => json!({"type": "integer"}),
+            Flag => json!({"type": "boolean"}),
+            Word(words) => json!({"type": "string", "enum": words}),
             Actions => {
-                let items = object_schema(ELEMENT);
-                json!({"type": "array", "items": items, "maxItems": ACTIONS_MAX, "description": description})
+                let items = object_schema(ELEMENT, Field::schema);
+                json!({"type": "array", "items": items, "maxItems": ACTIONS_MAX})
             }
-        }
+        };
+        if self.required { set } else { json!({"anyOf": [set, {"type": "null"}]}) }
     }
 
     /// The words that it may be, in the order of the enum that they stand for.
@@ -66,9 +73,12 @@ impl Field {
 }
 
 /// It leaves `additionalProperties` out: a misspelt key must reach the daemon, to be named and journaled.
-pub(super) fn object_schema(fields: &[Field]) -> Map<String, Value> {
+pub(super) fn object_schema(
+    fields: &[Field],
+    schema_of: impl Fn(&Field) -> Value,
+) -> Map<String, Value> {
     let properties: Map<_, _> =
-        fields.iter().map(|field| (field.name.into(), field.schema())).collect();
+        fields.iter().map(|field| (field.name.into(), schema_of(field))).collect();
     let required: Vec<_> = fields.iter().filter(|f| f.required).map(|field| field.name).collect();
     let mut schema = Map::new();
     schema.insert("type".into(), "object".into());
@@ -160,6 +170,8 @@ pub(super) const WAIT: Field = optional(
     Whole,
     "How many milliseconds to wait for the broker before answering: 2000 if left out, 30000 at most.",
 );
+pub(super) const VERBOSE: Field =
+    optional("verbose", Flag, "Also show what is unset, passed or repeated.");
 pub(super) const ACTIONS: Field =
     optional("actions", Actions, "The decisions, in the order in which to run them.");
 pub(super) const REPLY: Field = optional(

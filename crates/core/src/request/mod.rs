@@ -15,7 +15,7 @@ use serde_json::Value;
 pub use call::Call;
 pub use field::Field;
 pub use operation::{Hints, Operation};
-pub use schema::read;
+pub use schema::{is_verbose, read};
 
 use pitguard_model::order::Proposal;
 use pitguard_model::refusal::Refusal;

@@ -172,7 +172,20 @@ impl Operation {
 
     /// A flat JSON Schema of its arguments, in the subset that every MCP client accepts.
     pub fn input_schema(self) -> Map<String, Value> {
-        field::object_schema(self.fields())
+        field::object_schema(self.fields(), Field::schema)
+    }
+
+    /// The same for its MCP tool, which also takes `verbose`. A model pays for the tool list with
+    /// every message, so the arguments that `place_order` has are described only there.
+    pub fn tool_schema(self) -> Map<String, Value> {
+        let is_shared = |field: &Field| *field == VERBOSE || ORDER.contains(field);
+        field::object_schema(&[self.fields(), &[VERBOSE]].concat(), |field| {
+            if self != Self::PlaceOrder && is_shared(field) {
+                field.values()
+            } else {
+                field.schema()
+            }
+        })
     }
 
     /// Whether it can only take risk off, and so skips the chain and has its own allowance.

@@ -10,7 +10,7 @@ use smol_str::StrExt;
 
 use super::field::{
     ACCOUNT, DRY_RUN, INSTRUMENT, KEY, LIMIT, NEW_STOP, NEW_TARGET, ORDER_ID, POSITION, REASON,
-    REASONING, REDUCE_BY, WAIT,
+    REASONING, REDUCE_BY, VERBOSE, WAIT,
 };
 use super::object::{Arg, Object};
 use super::order::{self, ParseContext};
@@ -40,6 +40,16 @@ pub fn read(
         .map_err(|refusal| Invalid { account: account.map(|a| a.name.clone()), refusal })
 }
 
+/// Whether a call with these arguments asks for its whole answer. Over REST it has that anyway.
+pub fn is_verbose(arguments: &[u8]) -> bool {
+    serde_json::from_slice(arguments).is_ok_and(|args| verbose(&args) == Ok(true))
+}
+
+fn verbose(args: &Object) -> Result<bool, Refusal> {
+    args.refuse_repeats(&[VERBOSE])?;
+    args.get(&VERBOSE).map_or(Ok(false), |arg| arg.flag())
+}
+
 struct Reader<'a> {
     operation: Operation,
     args: Object<'a>,
@@ -53,10 +63,12 @@ impl<'a> Reader<'a> {
     fn request(&self) -> Result<Request, Refusal> {
         let (args, fields) = (&self.args, self.operation.fields());
         args.refuse_repeats(fields)?;
-        args.refuse_unknown(fields, &[]).map_err(|refusal| self.point_to_reduce(refusal))?;
+        args.refuse_unknown(fields, &[VERBOSE.name])
+            .map_err(|refusal| self.point_to_reduce(refusal))?;
         for field in fields.iter().filter(|field| field.required) {
             args.require(field)?;
         }
+        verbose(args)?;
         let options = self.options()?;
         let read = |read| Ok(Request::Read(self.name()?, read));
         let write = |write| Ok(Request::Write(self.name()?, write, options));

@@ -227,13 +227,41 @@ fn an_account_outside_the_token_is_like_one_that_does_not_exist() {
 fn every_schema_is_flat_and_says_what_the_parser_requires() {
     for &operation in Operation::ALL {
         assert_eq!(Operation::from_name(operation.name()), Some(operation));
-        let schema = Value::from(operation.input_schema());
-        for refused_by_clients in ["oneOf", "anyOf", "allOf", "$ref", "\"type\":[", "\"format\""] {
+        let schema = Value::from(operation.tool_schema());
+        assert!(schema.get("anyOf").is_none());
+        for refused_by_clients in ["oneOf", "allOf", "$ref", "\"type\":[", "\"format\""] {
             assert!(!schema.to_string().contains(refused_by_clients), "{schema}");
         }
         let expected = if schema["required"].is_null() { "OK" } else { "MISSING_FIELD" };
         assert_eq!(code(&read(operation, "{}")), expected);
     }
+}
+
+#[test]
+fn exactly_the_optional_arguments_admit_null() {
+    fn check(object: &Value) {
+        let required = object["required"].as_array().cloned().unwrap_or_default();
+        for (name, schema) in object["properties"].as_object().unwrap() {
+            let admits_null = schema["anyOf"][1] == json!({"type": "null"});
+            assert_eq!(admits_null, !required.contains(&json!(name)), "{name}");
+            schema["anyOf"][0].get("items").filter(|it| it["type"] == "object").map(check);
+        }
+    }
+    Operation::ALL.iter().for_each(|operation| check(&operation.tool_schema().into()));
+}
+
+#[test]
+fn a_strict_clients_nulls_are_unset_and_its_zeros_are_refused() {
+    let mut strict = buy();
+    for name in PlaceOrder.tool_schema()["properties"].as_object().unwrap().keys() {
+        strict.as_object_mut().unwrap().entry(name).or_insert(Value::Null);
+    }
+    assert_eq!(read(PlaceOrder, &strict), place(json!({})));
+    for name in ["qty", "limit_price", "stop_price", "stop_loss", "take_profit"] {
+        assert!(read(PlaceOrder, with(strict.clone(), &json!({name: 0}))).is_err(), "{name}");
+    }
+    assert_eq!(place(json!({"verbose": "true"})), place(json!({})));
+    assert_eq!(code(&place(json!({"verbose": "very"}))), "INVALID_REQUEST");
 }
 
 #[test]

@@ -128,6 +128,6 @@ fn tool(operation: Operation) -> Tool {
         .destructive(hints.destructive)
         .idempotent(hints.idempotent)
         .open_world(!hints.read_only);
-    Tool::new(operation.name(), operation.description(), operation.input_schema())
+    Tool::new(operation.name(), operation.description(), operation.tool_schema())
         .annotate(annotations)
 }
