@@ -107,7 +107,11 @@ pub(crate) fn call(
 ) -> Reply {
     let asker = Asker::Agent(caller.clone());
     match admit(accounts, throttle, now, caller, &call) {
-        Some(request) => dispatch(accounts, now, asker, call, request, now.mono + WAIT_AT_MOST),
+        Some(request) => {
+            let is_for_bars = call.operation() == Operation::GetBars;
+            let patience = if is_for_bars { answer::BARS_WITHIN } else { WAIT_AT_MOST };
+            dispatch(accounts, now, asker, call, request, now.mono + patience)
+        }
         None => {
             let refusal = throttle.refuse(
                 now.mono,
@@ -188,11 +192,11 @@ fn dispatch(
                 accounts: visible.map(answer::summary).collect(),
             });
         }
-        Request::Read(name, _) | Request::Write(name, ..) => name,
+        Request::Read(name, _) | Request::Bars(name, _) | Request::Write(name, ..) => name,
     };
     let served = accounts.update(now, name, |account, closer| {
         let waits = now.mono < deadline && must_wait(account, &request);
-        if waits { None } else { serve(account, closer, &asker, &call, &request) }
+        if waits { None } else { serve(account, closer, &asker, &call, &request, deadline) }
     });
     match served {
         Some(Some(reply)) => reply,
@@ -241,19 +245,23 @@ fn serve(
     asker: &Asker,
     call: &Call,
     request: &Request,
+    deadline: Millis,
 ) -> Option<Reply> {
+    let refuse = |account: &mut AccountMut, refusal| {
+        Reply::Receipt(
+            ticket_of(account.next_id(), asker, call).refuse(account, refusal),
+            Millis(0),
+        )
+    };
     let (write, options) = match request {
         Request::Accounts => return None,
         Request::Read(_, read) => {
-            return Some(answer::read(account, asker.is_read_only(), read).map_or_else(
-                |refusal| {
-                    Reply::Receipt(
-                        ticket_of(account.next_id(), asker, call).refuse(account, refusal),
-                        Millis(0),
-                    )
-                },
-                Reply::View,
-            ));
+            let view = answer::read(account, asker.is_read_only(), read);
+            return Some(view.map_or_else(|refusal| refuse(account, refusal), Reply::View));
+        }
+        Request::Bars(_, query) => {
+            let view = answer::bars(account, *query, deadline).transpose()?;
+            return Some(view.map_or_else(|refusal| refuse(account, refusal), Reply::View));
         }
         Request::Write(_, write, options) => (write, options),
     };

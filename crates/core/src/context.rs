@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pitguard_model::link::{Brackets, Capabilities, Command, DaemonFrame};
+use pitguard_model::link::{BarsQuery, Brackets, Capabilities, Command, DaemonFrame};
 use pitguard_model::order::{Actor, Order};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{Instrument, Millis, Money, Name, Now, OrderId, Price, Side, Spec};
@@ -12,6 +12,7 @@ use pitguard_risk::guardrail::Chain;
 use pitguard_risk::worst_case::{AccountWorstCase, Exposure, Holding, WorstCase, worst_case};
 
 use crate::account::{AccountLedger, LEGS_EXPECTED_WITHIN};
+use crate::bar_requests::Progress;
 use crate::links::Link;
 use crate::outcome::Status;
 use crate::reconcile::{Reconciler, Step};
@@ -313,6 +314,22 @@ impl<'a> AccountMut<'a> {
             self.writer.send(DaemonFrame::Subscribe { request_id, instrument });
         }
         true
+    }
+
+    /// Where the request of a call that waits until `deadline` stands. It is sent if it may be.
+    pub(crate) fn poll_bars(&mut self, query: BarsQuery, deadline: Millis) -> Progress {
+        let (now, Some(link)) = (self.writer.now.mono, &mut self.link) else {
+            return Progress::Unsent;
+        };
+        let progress = link.bar_requests.poll(now, deadline, query);
+        if !matches!(progress, Progress::Unsent) || now >= deadline {
+            return progress;
+        }
+        let (request_id, account) =
+            (self.writer.next_id(), self.writer.settings.broker_account.clone());
+        link.bar_requests.note_sent(deadline, query, request_id.clone());
+        self.writer.send(DaemonFrame::BarsRequest { request_id, account, query });
+        Progress::Awaited
     }
 
     /// Asks for a snapshot that is newer than anything known now.

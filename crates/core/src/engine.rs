@@ -214,6 +214,14 @@ impl Engine {
             Ok(BridgeFrame::Instrument(report)) => {
                 return self.accounts.take_description(now, id, report);
             }
+            Ok(BridgeFrame::Bars { request_id, bars }) => {
+                return link.bar_requests.take_answer(request_id, Ok(bars.clone()));
+            }
+            Ok(BridgeFrame::Error { request_id, message })
+                if link.bar_requests.includes(request_id) =>
+            {
+                return link.bar_requests.take_answer(request_id, Err(clipped(message).into()));
+            }
             Ok(BridgeFrame::Error { request_id, .. }) if link.is_subscription(request_id) => return,
             Ok(BridgeFrame::Error { .. }) => None,
             Ok(frame) => match frame.account() {

@@ -21,6 +21,7 @@ pub mod state;
 pub mod view;
 
 // What is believed of the broker.
+mod bar_requests;
 mod outbox;
 mod timers;
 

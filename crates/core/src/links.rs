@@ -10,6 +10,7 @@ use pitguard_model::value::{Instrument, Millis, Name, OrderId};
 use pitguard_risk::config::{AccountConfig, LinkConfig};
 use pitguard_risk::facts::QuoteFacts;
 
+use crate::bar_requests::BarRequests;
 use crate::outbox::{LinkId, Outbox};
 
 /// The most instruments that one bridge's quotes and subscriptions are kept for.
@@ -50,6 +51,7 @@ pub(crate) struct Link {
     pub(crate) offered: Vec<OfferedAccount>,
     /// The agents' name for each broker account that it serves.
     pub(crate) serves: BTreeMap<Name, Name>,
+    pub(crate) bar_requests: BarRequests,
     heard_at: Millis,
     beat_at: Millis,
     quotes: BTreeMap<Instrument, (Quote, Millis)>,
@@ -66,6 +68,7 @@ impl Link {
             capabilities: hello.capabilities,
             offered: hello.accounts.clone(),
             serves: BTreeMap::new(),
+            bar_requests: BarRequests::default(),
             heard_at: now,
             beat_at: now,
             quotes: BTreeMap::new(),

@@ -56,9 +56,21 @@ pub enum View {
     },
     /// `get_quote`.
     Quote(QuoteView),
+    /// `get_bars`.
+    Bars {
+        /// What they are of.
+        instrument: Instrument,
+        /// What each place in a row holds.
+        columns: [&'static str; 6],
+        /// The completed bars, oldest first.
+        bars: Vec<BarRow>,
+    },
     /// `check_order`.
     Check(Box<Preview>),
 }
+
+/// A bar's start, open, high, low, close and volume.
+pub type BarRow = (Timestamp, Price, Price, Price, Price, Option<Figure>);
 
 /// What an account is, and whether it can trade.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -89,6 +89,7 @@ reason_codes! {
     CloseFailed: "Three tries did not get the position flat. The kill switch is engaged.",
     BrokerRejected: "The broker or the bridge refused the command.",
     NotSupported: "The account's broker cannot do what was asked.",
+    BarsUnavailable: "The broker failed to give the bars, or did not answer in time.",
 }
 
 crate::display_as_serialized!(ReasonCode);

@@ -113,6 +113,7 @@ impl Profile {
                 modify: Modifiable::None,
                 close: false,
                 reduce_only: false,
+                ..all
             },
             Self::StockApi => Capabilities {
                 brackets: Brackets::FullFill,

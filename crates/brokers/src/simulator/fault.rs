@@ -46,7 +46,7 @@ faults! {
     BrokerDown = "broker-down",
     /// No account state is sent.
     StallState = "stall-state",
-    /// No quote is sent, and positions have no mark.
+    /// No quote or bar is sent, and positions have no mark.
     StallQuotes = "stall-quotes",
     /// Cash and equity are reported as 0.
     ZeroEquity = "zero-equity",

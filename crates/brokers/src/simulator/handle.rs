@@ -41,7 +41,7 @@ impl Simulator {
         let mut simulator = Self {
             accounts: BTreeMap::new(),
             dormant: stored.books,
-            shared: Shared::new(settings.contracts.clone(), stored.prices, seed),
+            shared: Shared::new(now, settings.contracts.clone(), stored.prices, seed),
             interval: LONGEST_INTERVAL,
             next_tick: Millis::NEVER,
         };
@@ -107,11 +107,7 @@ impl Simulator {
             return;
         }
         self.next_tick = now.mono + self.interval;
-        let Shared { prices, rng, .. } = &mut self.shared;
-        let wander = |(name, level): (&Instrument, &Level)| Some((*name, level.wandered(rng)?));
-        for (instrument, level) in prices.iter().filter_map(wander).collect::<Vec<_>>() {
-            self.shared.set_level(instrument, level);
-        }
+        self.shared.wander(now);
         self.for_all_accounts(now, |broker| broker.tick());
     }
 
@@ -180,6 +176,7 @@ impl Simulator {
                     return Err(SimError::Price(stock, last));
                 }
                 self.for_all_accounts(now, |broker| broker.split(stock, *ratio, *orders, notice));
+                self.shared.forget_history(stock);
                 self.move_price(now, stock, last, Arrival::Jump);
             }
             Activity::Rename { stock, to } => {
@@ -257,8 +254,10 @@ impl Simulator {
     }
 
     fn move_price(&mut self, now: Now, instrument: Instrument, last: Price, arrival: Arrival) {
-        self.shared.set_level(instrument, Level { last, wanders_by: None });
-        self.for_all_accounts(now, |broker| broker.price_moved(instrument, arrival));
+        let sibling = self.shared.pin(now, instrument, last);
+        for moved in [instrument].into_iter().chain(sibling) {
+            self.for_all_accounts(now, |broker| broker.price_moved(moved, arrival));
+        }
     }
 
     fn identify_step(&self, now: Now, step: &Step) -> Result<(Instrument, Price), SimError> {

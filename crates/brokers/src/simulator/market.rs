@@ -1,7 +1,7 @@
 //! Prices, and when an order can trade at them.
 
 use pitguard_model::link::Quote;
-use pitguard_model::value::{Instrument, Price, Side, Spec};
+use pitguard_model::value::{Instrument, Price, Rounding, Side, Spec};
 
 use crate::simulator::books::Order;
 
@@ -57,6 +57,14 @@ impl Level {
     pub(crate) fn wandered(self, rng: &mut fastrand::Rng) -> Option<Self> {
         let last = self.last + self.wanders_by?.times(rng.i64(-1..=1));
         (last != self.last && last.is_positive()).then_some(Self { last, ..self })
+    }
+
+    /// The same level for a contract whose tick is `tick`.
+    pub(crate) fn on_grid(self, tick: Price) -> Self {
+        Self {
+            last: self.last.round_to(tick, Rounding::Up),
+            wanders_by: self.wanders_by.and(Some(tick)),
+        }
     }
 
     /// What a market order on `side` trades at.

@@ -9,6 +9,7 @@ mod broker;
 mod error;
 mod fault;
 mod handle;
+mod history;
 mod market;
 mod outbox;
 pub mod replay;

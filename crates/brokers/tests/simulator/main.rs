@@ -3,6 +3,7 @@
 mod activities;
 mod faults;
 mod harness;
+mod history;
 mod orders;
 mod profiles;
 mod replay;

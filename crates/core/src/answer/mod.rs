@@ -1,11 +1,13 @@
 //! Answering questions.
 
+mod bars;
 mod room;
 mod views;
 
 use pitguard_model::refusal::Refusal;
 use pitguard_risk::guardrail::needs_quote;
 
+pub(crate) use self::bars::{BARS_WITHIN, bars};
 pub(crate) use self::views::{overview, summary};
 use crate::context::AccountMut;
 use crate::execution::bracket_fits_market;

@@ -156,6 +156,12 @@ pub(super) const ONE_ORDER: Field =
     Field { required: false, description: "List only this order.", ..ORDER_ID };
 pub(super) const LIMIT: Field =
     optional("limit", Whole, "The most finished orders to list; 50 if left out.");
+pub(super) const CHARTED: Field =
+    Field { description: "A contract, such as \"MES 03-27\", or a ticker.", ..INSTRUMENT };
+pub(super) const INTERVAL: Field =
+    required("interval", Word(&["1m", "5m", "15m", "1h", "1d"]), "The length of a bar.");
+pub(super) const BAR_COUNT: Field =
+    optional("limit", Whole, "How many bars: 50 if left out, 1000 at most.");
 pub(super) const KEY: Field = optional(
     "idempotency_key",
     Text,

@@ -17,6 +17,7 @@ pub use field::Field;
 pub use operation::{Hints, Operation};
 pub use schema::{is_verbose, read};
 
+use pitguard_model::link::BarsQuery;
 use pitguard_model::order::Proposal;
 use pitguard_model::refusal::Refusal;
 use pitguard_model::value::{
@@ -37,6 +38,8 @@ pub enum Request {
     Accounts,
     /// A question about the named account.
     Read(Name, Read),
+    /// `get_bars`, a question for the named account's broker.
+    Bars(Name, BarsQuery),
     /// Something to do to the named account.
     Write(Name, Write, Options),
 }

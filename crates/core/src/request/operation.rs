@@ -99,6 +99,10 @@ operations! {
     "Gives the bid, ask and last price with their age. Every price that you send must be a \
      multiple of `tick_size`; one contract gains `point_value` when the price rises by 1.";
 
+    GetBars "get_bars" READS &[ACCOUNT, CHARTED, INTERVAL, BAR_COUNT],
+    "Gives the broker's latest completed price bars, oldest first, as rows under `columns`. `time` \
+     is a bar's start in UTC. For the present price use get_quote.";
+
     PlaceOrder "place_order" TRADES ORDER,
     "Places one order, if every guardrail allows it. Read `status`: FILLED and WORKING reached \
      the broker; POSITION waits for a person; SUBMITTED and TIMED_OUT may still fill, so never place \

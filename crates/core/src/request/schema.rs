@@ -1,6 +1,7 @@
 //! The schema stage: from a call to a request, or to the reason why it is none.
 
 use jiff::civil::Date;
+use pitguard_model::link::{BARS_MAX, BarsQuery, Interval};
 use pitguard_model::refusal::ReasonCode::{InvalidRequest, MissingField, UnknownAccount};
 use pitguard_model::refusal::Refusal;
 use pitguard_model::suggest::quoted;
@@ -12,6 +13,7 @@ use super::field::{
     ACCOUNT, DRY_RUN, INSTRUMENT, KEY, LIMIT, NEW_STOP, NEW_TARGET, ORDER_ID, POSITION, REASON,
     REASONING, REDUCE_BY, VERBOSE, WAIT,
 };
+use super::field::{BAR_COUNT, CHARTED, INTERVAL};
 use super::object::{Arg, Object};
 use super::order::{self, ParseContext};
 use super::{Call, Invalid, Operation, Options, PositionRef, Read, Request, Write, batch};
@@ -20,6 +22,7 @@ const REASON_CHARS_MAX: usize = 2000;
 const WAIT_MS_DEFAULT: u32 = 2000;
 const WAIT_MS_MAX: u32 = 30_000;
 const ORDERS_LISTED_DEFAULT: u32 = 50;
+const BARS_DEFAULT: u32 = 50;
 
 /// Reads `call` for an agent that `may_see` some accounts, by their names in the config.
 ///
@@ -82,6 +85,7 @@ impl<'a> Reader<'a> {
                 let (instrument, spec) = self.context()?.instrument(&args.require(&INSTRUMENT)?)?;
                 read(Read::Quote(instrument, spec))
             }
+            Operation::GetBars => self.bars(),
             Operation::CheckOrder => read(Read::Check(order::proposal(args, || self.context())?)),
             Operation::PlaceOrder => write(Write::Place(order::proposal(args, || self.context())?)),
             Operation::CancelOrder => write(Write::Cancel(order_id(&args.require(&ORDER_ID)?)?)),
@@ -139,6 +143,18 @@ impl<'a> Reader<'a> {
         let order_id = self.args.get(&ORDER_ID).as_ref().map(order_id).transpose()?;
         let limit = self.args.get(&LIMIT).map(|limit| limit.whole(u32::MAX)).transpose()?;
         Ok(Read::Orders { order_id, limit: limit.unwrap_or(ORDERS_LISTED_DEFAULT) as usize })
+    }
+
+    fn bars(&self) -> Result<Request, Refusal> {
+        let interval = self.args.require(&INTERVAL)?.word(Interval::ALL)?;
+        let count = |arg: Arg| {
+            let range = format!("must be a whole number from 1 to {BARS_MAX}");
+            let count = arg.whole(BARS_MAX).ok().filter(|count| *count > 0);
+            count.ok_or_else(|| InvalidRequest.because(arg.is(range)))
+        };
+        let limit = self.args.get(&BAR_COUNT).map_or(Ok(BARS_DEFAULT), count)?;
+        let (instrument, _) = self.context()?.instrument(&self.args.require(&CHARTED)?)?;
+        Ok(Request::Bars(self.name()?, BarsQuery { instrument, interval, limit }))
     }
 
     fn position(&self) -> Result<PositionRef, Refusal> {

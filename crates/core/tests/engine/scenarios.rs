@@ -35,6 +35,7 @@ scripts!(
     kill_switch,
     ledger,
     limits,
+    market_data,
     operator,
     pace,
     protection,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What a bridge and its broker do themselves. Whatever a `hello` leaves out, they do.
+/// What a bridge and its broker do themselves. Whatever a `hello` leaves out they do, but for bars.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Capabilities {
@@ -18,6 +18,8 @@ pub struct Capabilities {
     pub close: bool,
     /// Whether it refuses a `reduce_only` order that is larger than the position.
     pub reduce_only: bool,
+    /// Whether it answers a `bars_request`.
+    pub bars: bool,
 }
 
 /// When a broker places a bracket's exits.
@@ -45,7 +47,7 @@ pub enum Modifiable {
 }
 
 impl Capabilities {
-    /// A link that does everything itself, as the NinjaTrader AddOn does.
+    /// A link that does everything itself.
     pub const ALL: Self = Self {
         brackets: Brackets::EachFill,
         exact_legs: true,
@@ -53,11 +55,13 @@ impl Capabilities {
         modify: Modifiable::All,
         close: true,
         reduce_only: true,
+        bars: true,
     };
 }
 
+/// A link that declares nothing, such as the NinjaTrader AddOn.
 impl Default for Capabilities {
     fn default() -> Self {
-        Self::ALL
+        Self { bars: false, ..Self::ALL }
     }
 }

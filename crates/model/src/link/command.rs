@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::BarsQuery;
 use crate::value::{Figure, Instrument, Name, OrderId, Price, Qty, Terms, Tif};
 
 /// A frame from the daemon.
@@ -35,6 +36,16 @@ pub enum DaemonFrame {
         request_id: OrderId,
         /// Of what.
         instrument: Instrument,
+    },
+    /// Asks for price history.
+    BarsRequest {
+        /// Echoed in the answer.
+        request_id: OrderId,
+        /// The account whose market data is meant.
+        account: Name,
+        /// Which bars.
+        #[serde(flatten)]
+        query: BarsQuery,
     },
     /// Places an order.
     Submit(Command<Submit>),

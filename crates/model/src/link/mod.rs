@@ -1,10 +1,12 @@
 //! The frames that the daemon and a bridge exchange. `account` is always the broker's name here.
 
+mod bars;
 mod capabilities;
 mod command;
 mod report;
 mod spelling;
 
+pub use bars::{BARS_MAX, Bar, BarsQuery, Interval};
 pub use capabilities::{Brackets, Capabilities, Modifiable};
 pub use command::*;
 pub use report::*;

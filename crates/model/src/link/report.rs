@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Capabilities;
+use super::{Bar, Capabilities};
 use crate::value::{Instrument, Money, Name, OrderId, PointValue, Price, Qty, Side, Terms};
 
 /// A frame from a bridge.
@@ -47,6 +47,13 @@ pub enum BridgeFrame {
     Instrument(InstrumentReport),
     /// Prices.
     Quote(Quote),
+    /// The answer to a request for bars.
+    Bars {
+        /// The request.
+        request_id: OrderId,
+        /// The bars, in any order.
+        bars: Vec<Bar>,
+    },
     /// A command was not carried out.
     Error {
         /// The command.
@@ -99,8 +106,27 @@ impl BridgeFrame {
             Ok(_) => "a size is negative or zero, or a position is listed twice".to_owned(),
             Err(error) => format!("{:.200}", error.to_string()),
         };
+        if let Some(frame) = Self::in_place_of_bars(text, &why) {
+            return Ok(frame);
+        }
         let account = serde_json::from_str(text).ok().map(|about: About| about.account);
         Err(Malformed { account, why })
+    }
+
+    /// Bars that cannot be read fail their own request, and put no book in doubt.
+    fn in_place_of_bars(text: &str, why: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Heading {
+            r#type: Name,
+            request_id: Option<OrderId>,
+        }
+        let heading = serde_json::from_str(text).ok().filter(|it: &Heading| it.r#type == "bars")?;
+        let message = format!("its answer cannot be read: {why}");
+        Some(
+            heading
+                .request_id
+                .map_or(Self::Unknown, |request_id| Self::Error { request_id, message }),
+        )
     }
 
     fn has_sound_sizes(&self) -> bool {

@@ -42,6 +42,7 @@ impl Spellings {
     pub fn write(&self, frame: &DaemonFrame) -> serde_json::Result<String> {
         let instrument = match frame {
             DaemonFrame::Subscribe { instrument, .. } => Some(instrument),
+            DaemonFrame::BarsRequest { query, .. } => Some(&query.instrument),
             DaemonFrame::Submit(command) => Some(&command.body.terms.instrument),
             DaemonFrame::ClosePosition(command) => Some(&command.body.instrument),
             _ => None,

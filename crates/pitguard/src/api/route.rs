@@ -20,6 +20,7 @@ impl Route {
             GetOrders => (Method::GET, "/v1/accounts/{account}/orders"),
             GetGuardrailStatus => (Method::GET, "/v1/accounts/{account}/guardrails"),
             GetQuote => (Method::GET, "/v1/quote"),
+            GetBars => (Method::GET, "/v1/bars"),
             PlaceOrder => (Method::POST, "/v1/orders"),
             CheckOrder => (Method::POST, "/v1/orders/check"),
             CancelOrder => (Method::POST, "/v1/orders/cancel"),

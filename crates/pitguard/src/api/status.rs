@@ -35,6 +35,7 @@ fn of_blocked(code: ReasonCode) -> StatusCode {
             StatusCode::UNPROCESSABLE_ENTITY
         }
         UnknownAccount | UnknownOrder => StatusCode::NOT_FOUND,
+        BarsUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         IdempotencyConflict => StatusCode::CONFLICT,
         _ => StatusCode::FORBIDDEN,
     }

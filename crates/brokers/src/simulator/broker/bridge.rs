@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use pitguard_model::contracts::Listing;
 use pitguard_model::link::{
-    AccountState, BridgeFrame, BrokerStatus, ExecutionReport, Hello, InstrumentReport,
+    AccountState, BarsQuery, BridgeFrame, BrokerStatus, ExecutionReport, Hello, InstrumentReport,
     OfferedAccount, OrderReport, PROTOCOL, PositionReport, Snapshot,
 };
 use pitguard_model::value::{Instrument, Millis, Money, Name, OrderId, Qty};
@@ -91,6 +91,23 @@ impl Broker<'_> {
         {
             self.send(BridgeFrame::Quote(level.quote(instrument)));
         }
+    }
+
+    pub(super) fn send_bars(
+        &mut self,
+        request_id: OrderId,
+        query: BarsQuery,
+    ) -> Result<(), String> {
+        let instrument = query.instrument;
+        if !self.has_feed() {
+            return Err("the market data feed is down".into());
+        }
+        let (spec, level) = self.spec(instrument).zip(self.level(instrument)).ok_or_else(|| {
+            format!("{instrument} has no price until the operator gives it one with `pitguard sim price`")
+        })?;
+        let bars = self.shared.bars(self.now, query, spec.tick_at(instrument, level.last));
+        self.send(BridgeFrame::Bars { request_id, bars });
+        Ok(())
     }
 
     pub(super) fn send_state(&mut self) {

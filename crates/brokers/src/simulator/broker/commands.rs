@@ -56,6 +56,10 @@ impl Broker<'_> {
                 let outcome = self.subscribe(instrument);
                 self.report_failure(request_id, outcome);
             }
+            DaemonFrame::BarsRequest { request_id, query, .. } => {
+                let outcome = self.send_bars(request_id.clone(), query);
+                self.report_failure(request_id, outcome);
+            }
             DaemonFrame::Submit(command) => {
                 self.handle_command(command, |broker, _, body| broker.submit(body))
             }

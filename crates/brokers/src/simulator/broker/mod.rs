@@ -5,6 +5,7 @@ mod bridge;
 mod commands;
 mod faults;
 mod matching;
+mod prices;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use pitguard_model::value::{Instrument, Millis, Money, Name, Now, OrderId, Price
 
 use crate::simulator::books::{Books, Holding};
 use crate::simulator::fault::Fault;
+use crate::simulator::history::History;
 use crate::simulator::market::{Arrival, Level};
 use crate::simulator::outbox::{FIRST_LINK, Outbox};
 use crate::simulator::saved::{Change, Posting};
@@ -25,6 +27,8 @@ use crate::simulator::saved::{Change, Posting};
 pub(crate) struct Shared {
     pub(crate) contracts: Arc<Contracts>,
     pub(crate) prices: BTreeMap<Instrument, Level>,
+    /// A micro's is kept under its mini.
+    histories: BTreeMap<Instrument, History>,
     pub(crate) rng: fastrand::Rng,
     pub(crate) outbox: Outbox,
     /// The account that each open link serves.
@@ -38,6 +42,7 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub(crate) fn new(
+        now: Now,
         contracts: Contracts,
         prices: BTreeMap<Instrument, Level>,
         seed: u64,
@@ -45,14 +50,23 @@ impl Shared {
         let mut rng = fastrand::Rng::with_seed(seed);
         let contracts = Arc::new(contracts);
         let run = rng.u32(..);
-        let (outbox, links, unsaved) = Default::default();
-        Self { contracts, prices, rng, outbox, links, unsaved, run, ids_made: 0, links_made: 0 }
-    }
-
-    pub(crate) fn set_level(&mut self, instrument: Instrument, level: Level) {
-        self.prices.insert(instrument, level);
-        let Level { last, wanders_by } = level;
-        self.unsaved.push(Change::Price { instrument, last, wanders_by });
+        let (histories, outbox, links, unsaved, ids_made, links_made) = Default::default();
+        let mut shared = Self {
+            contracts,
+            prices,
+            histories,
+            rng,
+            outbox,
+            links,
+            unsaved,
+            run,
+            ids_made,
+            links_made,
+        };
+        for (instrument, level) in shared.prices.clone() {
+            shared.history(instrument).record(now.wall, level.last);
+        }
+        shared
     }
 
     fn new_id(&mut self) -> Name {
@@ -210,7 +224,7 @@ impl Broker<'_> {
     fn level(&mut self, instrument: Instrument) -> Option<Level> {
         let is_future = self.account.settings.asset_class == AssetClass::Futures;
         if is_future && !self.shared.prices.contains_key(&instrument) {
-            self.shared.set_level(instrument, Level::opening(instrument, self.spec(instrument)?));
+            self.shared.open(self.now, instrument, self.spec(instrument)?);
         }
         self.shared.prices.get(&instrument).copied()
     }

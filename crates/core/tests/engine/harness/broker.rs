@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use pitguard_model::contracts::{AssetClass, Contracts};
 use pitguard_model::link::BrokerStatus::{Cancelled, Filled, PartiallyFilled, Rejected, Working};
 use pitguard_model::link::{
-    AccountState, Activity, ActivityKind, Amendment, Brackets, BridgeFrame, BrokerStatus,
+    AccountState, Activity, ActivityKind, Amendment, Bar, Brackets, BridgeFrame, BrokerStatus,
     Capabilities, Command, DaemonFrame, ExecutionReport, Modifiable, OrderReport, PositionReport,
     Quote, Snapshot, Submit,
 };
 use pitguard_model::value::{
-    Instrument, Money, Name, OrderId, OrderType, Price, Qty, Ratio, Side, Spec, Terms,
+    Instrument, Millis, Money, Name, OrderId, OrderType, Price, Qty, Ratio, Side, Spec, Terms,
 };
 use serde::Deserialize;
 
@@ -170,6 +170,7 @@ impl Broker {
                 Modifiable::None => false,
             },
             DaemonFrame::ClosePosition(_) | DaemonFrame::FlattenAccount(_) => can.close,
+            DaemonFrame::BarsRequest { .. } => can.bars,
             _ => true,
         }
     }
@@ -193,6 +194,18 @@ impl Broker {
                 }));
             }
             _ if self.has(Fault::Deaf) => return,
+            DaemonFrame::BarsRequest { request_id, .. } if self.has(Fault::Rejects) => {
+                self.say(BridgeFrame::Error { request_id, message: "no data plan".into() });
+            }
+            // Three minutes, latest first, with one twice and the present one unfinished.
+            DaemonFrame::BarsRequest { request_id, query, .. } => {
+                let price = self.price(query.instrument);
+                let bars = [0, 60, 60, 120].map(|age| {
+                    let time = Millis::seconds(age).before(self.now);
+                    Bar { time, open: price, high: price, low: price, close: price, volume: None }
+                });
+                self.say(BridgeFrame::Bars { request_id, bars: bars.into() });
+            }
             DaemonFrame::Submit(command) => {
                 let order = command.body;
                 let repeated = self.submitted.insert(order.order_id.clone(), order.clone());

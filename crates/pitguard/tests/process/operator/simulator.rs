@@ -99,3 +99,18 @@ fn a_deposit_raises_the_floor_and_a_new_peak_restarts_it() {
     home.run("config apply").says(0, "floor of sim was 48,000.00, and is now 46,500.00.");
     assert_eq!(home.records("halted"), [] as [Value; 0]);
 }
+
+#[test]
+fn bars_lead_up_to_the_price_and_fifty_fit_their_budget() {
+    let home = Home::new(SIMULATED);
+    let daemon = home.start();
+    home.cli(&["sim", "price", MES, "6100"]).ok();
+    let path = format!("/v1/bars?account=sim&instrument={}&interval=1m", MES.replace(' ', "+"));
+    let answer = daemon.get(&path);
+    assert_eq!(answer["columns"], json!(["time", "open", "high", "low", "close", "volume"]));
+    assert_eq!(
+        (answer["bars"].as_array().unwrap().len(), &answer["bars"][49][4]),
+        (50, &json!(6100))
+    );
+    assert!(answer.text.len() <= 3200, "{}", answer.text);
+}
