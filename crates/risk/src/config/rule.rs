@@ -74,7 +74,7 @@ facts! {
     DayPnl "day.pnl" Number, "The trading day's profit, open positions included; a loss is negative.";
     DayRealizedPnl "day.realized_pnl" Number, "The trading day's realised profit, net of commission.";
     DayOrders "day.orders" Number, "How many orders were placed in the trading day, before this one.";
-    DayLosses "day.losses" Number, "How many fills realised a loss in the trading day.";
+    DayLosses "day.losses" Number, "How many closing orders realised a loss in the trading day, however many parts each filled in.";
     AccountEquity "account.equity" Number, "The account's equity, as the broker reports it.";
     TimeOfDay "time.of_day" Time, "The time in the account's zone.";
     TimeWeekday "time.weekday" Word(&WEEKDAYS), "The day of the week in the account's zone.";
