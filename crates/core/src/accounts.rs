@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pitguard_model::link::{
-    CLOSE_GOING_AWAY, CLOSE_REPLACED, DaemonFrame, InstrumentReport, PROTOCOL,
+    CLOSE_GOING_AWAY, CLOSE_REPLACED, DaemonFrame, InstrumentReport, PROTOCOL, Quote,
 };
 use pitguard_model::value::{IdSource, Millis, Name, Now, OrderId};
 use pitguard_risk::config::Config;
@@ -15,6 +15,7 @@ use crate::context::{AccountMut, AccountRef, Directions};
 use crate::execution::Closer;
 use crate::links::{Link, Origin};
 use crate::monitors;
+use crate::news::News;
 use crate::outbox::{LinkId, Outbox};
 use crate::reconcile::Reconciler;
 use crate::record::{JournalEntry, Record};
@@ -32,6 +33,7 @@ pub(crate) struct Accounts {
     directions: Directions,
     ids: IdSource,
     pub(crate) outbox: Outbox,
+    pub(crate) news: News,
     /// When a timer or a link next needs attention.
     wake: Millis,
     /// Whether the accounts were last supervised under the kill switch.
@@ -56,6 +58,7 @@ impl Accounts {
         let (sessions, links, directions, outbox) = Default::default();
         let (config, ids) = (Arc::new(config), IdSource::new(seed));
         Self {
+            news: News::new(seed, &state),
             config,
             chain,
             state,
@@ -75,6 +78,11 @@ impl Accounts {
 
     pub(crate) fn state(&self) -> &State {
         &self.state
+    }
+
+    /// The news to change and the state to read, at once.
+    pub(crate) fn news_and_state(&mut self) -> (&mut News, &State) {
+        (&mut self.news, &self.state)
     }
 
     pub(crate) fn names(&self) -> Vec<Name> {
@@ -242,6 +250,17 @@ impl Accounts {
 
     pub(crate) fn link_mut(&mut self, id: LinkId) -> Option<&mut Link> {
         self.links.get_mut(&id)
+    }
+
+    /// Keeps a quote, and shows its price to the waits on the link's accounts.
+    pub(crate) fn take_quote(&mut self, now: Now, id: LinkId, quote: Quote) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        link.take_quote(now.mono, quote);
+        if let Some(last) = quote.instrument.real_price(quote.last) {
+            link.serves
+                .values()
+                .for_each(|name| self.news.take_price(name, quote.instrument, last));
+        }
     }
 
     /// Takes a broker's figures for an instrument into the contract tables of its accounts.

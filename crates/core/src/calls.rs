@@ -12,12 +12,14 @@ use crate::answer;
 use crate::context::{AccountMut, AccountRef};
 use crate::execution::{self, Closer, Ticket};
 use crate::links::Origin;
+use crate::news::WaitId;
 use crate::outcome::Receipt;
 use crate::outcome::{Outcome, Status};
 use crate::record::Verb;
 use crate::request::{self, Action, Call, Invalid, Operation, Read, Request, Trade, Write};
 use crate::throttle::{Lane, Throttle};
 use crate::view::View;
+use crate::waits;
 
 /// How long a call waits for a quote, or for a report that is known to be on its way.
 const WAIT_AT_MOST: Millis = Millis::seconds(1);
@@ -34,6 +36,8 @@ pub enum Reply {
     /// Nothing yet: [`Engine::resume`](crate::engine::Engine::resume) it after later inputs, and
     /// at its deadline.
     Wait(Parked),
+    /// A `wait_for` has begun. [`Engine::end_waits`](crate::engine::Engine::end_waits) gives its answer.
+    Waiting(WaitId),
 }
 
 /// A call that waits, undecided, for something from the bridge.
@@ -152,7 +156,12 @@ fn admit(
     let mut take = |lane| throttle.take(now.mono, &caller.name, lane, per_second);
     let parse = || parse(accounts, now, &Asker::Agent(caller.clone()), call);
     let is_way_out = call.operation().is_getting_out();
-    if take(if is_way_out { Lane::GettingOut } else { Lane::General }) {
+    let lane = match call.operation() {
+        Operation::WaitFor => Lane::Waiting,
+        _ if is_way_out => Lane::GettingOut,
+        _ => Lane::General,
+    };
+    if take(lane) {
         return Some(parse());
     }
     let may_get_out = is_way_out || call.operation() == Operation::SubmitActions;
@@ -192,7 +201,13 @@ fn dispatch(
                 accounts: visible.map(answer::summary).collect(),
             });
         }
-        Request::Read(name, _) | Request::Bars(name, _) | Request::Write(name, ..) => name,
+        Request::Wait(name, wait) if let Asker::Agent(caller) = &asker => {
+            return Reply::Waiting(waits::begin(accounts, now, caller.clone(), name, *wait));
+        }
+        Request::Read(name, _)
+        | Request::Bars(name, _)
+        | Request::Write(name, ..)
+        | Request::Wait(name, _) => name,
     };
     let served = accounts.update(now, name, |account, closer| {
         let waits = now.mono < deadline && must_wait(account, &request);
@@ -254,7 +269,7 @@ fn serve(
         )
     };
     let (write, options) = match request {
-        Request::Accounts => return None,
+        Request::Accounts | Request::Wait(..) => return None,
         Request::Read(_, read) => {
             let view = answer::read(account, asker.is_read_only(), read);
             return Some(view.map_or_else(|refusal| refuse(account, refusal), Reply::View));

@@ -15,8 +15,10 @@ use crate::control::operator::{self, PassphraseGate};
 pub use crate::control::operator::{Operated, OperatorError, OperatorRequest};
 pub use crate::control::startup::{CONFIG_UNCONFIRMED, Startup};
 use crate::control::{startup, unwritten};
+use crate::event::Wakeup;
 use crate::links::Link;
 pub use crate::links::Origin;
+pub use crate::news::WaitId;
 pub use crate::outbox::{LinkId, Outbox, Outgoing};
 use crate::outcome::{Outcome, Receipt};
 use crate::reconcile::Reconciler;
@@ -26,7 +28,7 @@ use crate::state::State;
 use crate::throttle::Throttle;
 use crate::view::{BridgeSummary, Overview};
 use crate::writer::Writer;
-use crate::{answer, calls, receipt};
+use crate::{answer, calls, receipt, waits};
 
 /// Decides everything, and does nothing. It has one owner, who goes round this loop:
 ///
@@ -102,7 +104,11 @@ impl Engine {
     /// Takes one call through the allowance, the schema stage, permission and its operation.
     pub fn call(&mut self, now: Now, caller: &Caller, call: Call) -> Reply {
         self.tick(now);
-        calls::call(&mut self.accounts, &mut self.throttle, now, caller, call)
+        let reply = calls::call(&mut self.accounts, &mut self.throttle, now, caller, call);
+        if let Reply::View(view) = &reply {
+            self.accounts.news.note_view(&caller.name, view);
+        }
+        reply
     }
 
     /// Makes a call for `link test`. Its orders skip the config's limits, so it sees only the
@@ -125,6 +131,27 @@ impl Engine {
             Receipt::Final(_) => None,
         };
         receipt::read(ledger, receipt)
+    }
+
+    /// Notes that `agent` is being given `outcome`, so that no wait brings it the same as news.
+    pub fn note_told(&mut self, agent: &Name, outcome: &Outcome) {
+        self.accounts.news.note_outcome(agent, outcome);
+    }
+
+    /// The monotonic time at which [`end_waits`](Self::end_waits) next has anything to do.
+    pub fn waits_due_at(&self) -> Millis {
+        self.accounts.news.next_look()
+    }
+
+    /// Ends each `wait_for` that is over by `mono`, with its answer unless nobody may hear one. Only
+    /// released records are news. It may ask a bridge for quotes, which makes output.
+    pub fn end_waits(
+        &mut self,
+        now: Now,
+        mono: Millis,
+        has_hung_up: impl Fn(WaitId) -> bool,
+    ) -> Vec<(WaitId, Option<Wakeup>)> {
+        waits::end(&mut self.accounts, now, mono, has_hung_up)
     }
 
     /// Carries out an operator's request. `attempt` is the checked passphrase, if one was given.
@@ -210,7 +237,7 @@ impl Engine {
         let Some(link) = self.accounts.link_mut(id) else { return };
         link.note_frame(now.mono);
         let about = match &frame {
-            Ok(BridgeFrame::Quote(quote)) => return link.take_quote(now.mono, *quote),
+            Ok(BridgeFrame::Quote(quote)) => return self.accounts.take_quote(now, id, *quote),
             Ok(BridgeFrame::Instrument(report)) => {
                 return self.accounts.take_description(now, id, report);
             }
@@ -291,6 +318,8 @@ impl Engine {
             None => KillFileAction::Remove,
         });
         let (entries, outgoing) = outbox.open();
+        let (news, state) = self.accounts.news_and_state();
+        entries.iter().for_each(|entry| news.take_record(state, entry));
         Released { entries, outgoing, kill_file }
     }
 }

@@ -12,6 +12,7 @@ pub mod access;
 pub mod outcome;
 pub mod request;
 
+pub mod event;
 pub mod record;
 pub mod replay;
 
@@ -30,6 +31,9 @@ mod writer;
 
 mod reconcile;
 
+// What agents have yet to hear.
+mod news;
+
 // What is done to one account.
 mod context;
 mod gather;
@@ -45,6 +49,8 @@ mod answer;
 // What is done to all of them.
 mod accounts;
 mod throttle;
+
+mod waits;
 
 mod calls;
 mod control;

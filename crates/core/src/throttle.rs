@@ -19,6 +19,8 @@ const REQUEST: u64 = 1000;
 pub(crate) enum Lane {
     /// Questions and new orders.
     General,
+    /// Waits.
+    Waiting,
     /// Any request to cancel, move exits, reduce or close, whether or not it can be carried out.
     GettingOut,
     /// A cancel or a reduction that will be carried out.

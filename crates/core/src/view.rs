@@ -11,6 +11,7 @@ use pitguard_risk::facts::{Halt, LinkState};
 use pitguard_risk::guardrail::Gauge;
 use serde::{Deserialize, Serialize};
 
+use crate::event::Wakeup;
 use crate::outcome::{Outcome, Preview};
 use crate::state::Kill;
 
@@ -67,6 +68,8 @@ pub enum View {
     },
     /// `check_order`.
     Check(Box<Preview>),
+    /// `wait_for`.
+    Wakeup(Wakeup),
 }
 
 /// A bar's start, open, high, low, close and volume.

@@ -189,6 +189,15 @@ pub(super) const REPLY: Field = optional(
 pub(super) const DRY_RUN: Field =
     optional("dry_run", Flag, "If true, say what would happen and send nothing.");
 
+pub(super) const SECONDS: Field =
+    required("seconds", Number, "How long; one call waits 50 at most.");
+pub(super) const WATCHED: Field =
+    optional("instrument", Text, "Also gives its `last` price and your signed `position`.");
+pub(super) const ABOVE: Field = optional("above", Number, "Wake at or over this price.");
+pub(super) const BELOW: Field = optional("below", Number, "Wake at or under this price.");
+pub(super) const AFTER: Field =
+    optional("after", Text, "An earlier `cursor`, to hear its events again.");
+
 pub(super) const VERB: Field = required(
     "action",
     Word(&["buy", "sell", "hold"]),

@@ -8,6 +8,7 @@ mod operation;
 mod order;
 mod reply;
 mod schema;
+mod wait;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -16,6 +17,7 @@ pub use call::Call;
 pub use field::Field;
 pub use operation::{Hints, Operation};
 pub use schema::{is_verbose, read};
+pub use wait::{Cursor, LONGEST_WAIT, Wait};
 
 use pitguard_model::link::BarsQuery;
 use pitguard_model::order::Proposal;
@@ -42,6 +44,8 @@ pub enum Request {
     Bars(Name, BarsQuery),
     /// Something to do to the named account.
     Write(Name, Write, Options),
+    /// `wait_for`, on the named account.
+    Wait(Name, Wait),
 }
 
 impl Request {

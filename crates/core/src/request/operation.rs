@@ -146,6 +146,11 @@ operations! {
     "Runs a list of buy, sell and hold decisions in order, at market. Give either `actions` or \
      `reply`. Each element is judged alone: a bad one is DROPPED and the rest still run, so read \
      `results` and send again only what was refused. A sell only reduces a long position.";
+
+    WaitFor "wait_for" READS &[ACCOUNT, SECONDS, WATCHED, ABOVE, BELOW, AFTER],
+    "Waits, instead of polling. `woke` is time, price, or event: a fill, an order's end, an \
+     approval or denial, a halt, a kill, a lost link. `events` has all that you have not been told, \
+     from between waits too.";
 }
 
 impl Operation {

@@ -74,13 +74,7 @@ impl ParseContext<'_> {
         (instrument, spec): (Instrument, Spec),
     ) -> Result<Option<Price>, Refusal> {
         let Some(arg) = args.get(field) else { return Ok(None) };
-        let price: Price = arg.text.parse().map_err(|error| InvalidPrice.because(arg.is(error)))?;
-        // Futures can trade below zero, as crude has.
-        if price.is_zero() || (instrument.is_stock() && !price.is_positive()) {
-            return Err(
-                InvalidPrice.because(arg.is("is no price; leave out a price that is unused"))
-            );
-        }
+        let price = any_price(&arg, instrument)?;
         let tick = spec.tick_at(instrument, price);
         if !price.is_multiple_of(tick) {
             let [below, above] =
@@ -129,6 +123,16 @@ fn instrument_name<'a>(arg: &'a Arg) -> Result<&'a str, Refusal> {
         return Err(InvalidInstrument.because(arg.is("must be text")));
     }
     arg.name().map_err(|refusal| InvalidInstrument.because(refusal.detail))
+}
+
+/// A price of `instrument`, on its tick grid or off it.
+pub(super) fn any_price(arg: &Arg, instrument: Instrument) -> Result<Price, Refusal> {
+    let price: Price = arg.text.parse().map_err(|error| InvalidPrice.because(arg.is(error)))?;
+    // Futures can trade below zero, as crude has.
+    if price.is_zero() || (instrument.is_stock() && !price.is_positive()) {
+        return Err(InvalidPrice.because(arg.is("is no price; leave out a price that is unused")));
+    }
+    Ok(price)
 }
 
 /// A size, before it is held against an account's step.

@@ -16,7 +16,7 @@ use super::field::{
 use super::field::{BAR_COUNT, CHARTED, INTERVAL};
 use super::object::{Arg, Object};
 use super::order::{self, ParseContext};
-use super::{Call, Invalid, Operation, Options, PositionRef, Read, Request, Write, batch};
+use super::{Call, Invalid, Operation, Options, PositionRef, Read, Request, Write, batch, wait};
 
 const REASON_CHARS_MAX: usize = 2000;
 const WAIT_MS_DEFAULT: u32 = 2000;
@@ -96,6 +96,9 @@ impl<'a> Reader<'a> {
                 write(Write::Reduce(self.position()?, qty))
             }
             Operation::ClosePosition => write(Write::Close(self.position()?)),
+            Operation::WaitFor => {
+                Ok(Request::Wait(self.name()?, wait::read(args, self.context()?)?))
+            }
             Operation::FlattenAccount => write(Write::Flatten),
             Operation::SubmitActions => {
                 let dry_run = args.get(&DRY_RUN).map_or(Ok(false), |arg| arg.flag())?;

@@ -29,7 +29,7 @@ use budget::{Admission, RefusalBudgets};
 pub use host::{Answer, Committed, Host, LinkGone};
 pub use memory::{Effect, MemoryHost};
 use recorder::Recorder;
-use waiting::Waiting;
+use waiting::{Asker, Waiting};
 
 /// The longest that a record stays unsynced, the head stale, or a failed disk untried.
 const UPKEEP_EVERY: Millis = Millis::seconds(1);
@@ -137,7 +137,9 @@ impl<S: Storage, C> Runtime<S, C> {
     /// When the loop must next go round, by the monotonic clock.
     pub fn next_wake(&self) -> Millis {
         let own = self.upkeep_at.min(self.kill_search_at).min(self.budgets.next_wake());
-        own.min(self.engine.next_wake()).min(self.waiting.next_wake())
+        own.min(self.engine.next_wake())
+            .min(self.engine.waits_due_at())
+            .min(self.waiting.next_wake())
     }
 
     /// Lets time pass. What is due for the journal is done by the commit that follows.
@@ -180,12 +182,12 @@ impl<S: Storage, C> Runtime<S, C> {
     pub fn call(&mut self, now: Now, host: &mut impl Host, caller: &Caller, call: Call, client: C) {
         self.read_kill_file(now, host);
         let reply = self.engine.call(now, caller, call);
-        self.follow(now, reply, client);
+        self.waiting.add(now, reply, Asker { agent: Some(caller.name.clone()), client });
     }
 
     /// Has a later flush answer `client` with what comes of any other reply of the engine's.
     pub fn follow(&mut self, now: Now, reply: Reply, client: C) {
-        self.waiting.add(now, reply, client);
+        self.waiting.add(now, reply, Asker { agent: None, client });
     }
 
     /// Goes on with the calls that are undecided, commits, and answers all who need wait no longer.
@@ -195,7 +197,10 @@ impl<S: Storage, C> Runtime<S, C> {
             self.waiting.resume(&mut self.engine, now);
         }
         self.commit(now, host);
-        self.waiting.answer(&self.engine, now.mono, host);
+        self.waiting.answer(&mut self.engine, now, now.mono, host);
+        if self.engine.has_output() {
+            self.commit(now, host);
+        }
     }
 
     /// Journals all that the engine has decided, then carries out what that releases.
@@ -228,7 +233,8 @@ impl<S: Storage, C> Runtime<S, C> {
     pub fn close(mut self, now: Now, host: &mut impl Host<Client = C>) -> io::Result<()> {
         self.record_budgets(now, Millis::NEVER);
         self.commit(now, host);
-        self.waiting.answer(&self.engine, Millis::NEVER, host);
+        self.waiting.answer(&mut self.engine, now, Millis::NEVER, host);
+        self.commit(now, host);
         self.recorder.close(now.wall, self.engine.state())
     }
 

@@ -61,6 +61,11 @@ impl State {
         self.ledgers.get(self.place(account)?)
     }
 
+    /// The ledgers that the agents have a name for.
+    pub(crate) fn named_ledgers(&self) -> impl Iterator<Item = &AccountLedger> {
+        self.places.values().filter_map(|place| self.ledgers.get(*place))
+    }
+
     /// The config in force.
     pub fn config(&self) -> Option<&Source> {
         self.control.config.as_ref()

@@ -43,7 +43,8 @@ scripts!(
     resting_entries,
     unreliable_reports,
     risk,
-    room
+    room,
+    waiting
 );
 
 #[test]

@@ -6,3 +6,4 @@ mod commit;
 mod fixture;
 mod rig;
 mod story;
+mod waits;

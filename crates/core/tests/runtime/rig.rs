@@ -16,7 +16,7 @@ pub(crate) const PLAIN: &str = "[accounts.sim]\nbroker_account = 'Sim101'\n";
 pub(crate) const BUSY: &str =
     "[daemon]\nmax_requests_per_s = 100000\n[accounts.sim]\nbroker_account = 'Sim101'";
 pub(crate) const TOKEN: &str = "the default agent's token";
-const LINK: LinkId = LinkId(1);
+pub(crate) const LINK: LinkId = LinkId(1);
 
 pub(crate) struct Rig {
     pub(crate) runtime: Runtime<Memory>,

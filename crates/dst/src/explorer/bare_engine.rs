@@ -100,6 +100,7 @@ impl Daemon for BareEngine {
             let reply = self.engine.resume(now, parked);
             self.park(reply);
         }
+        self.engine.end_waits(now, now.mono, |_| false);
         let mut outputs = Vec::new();
         while self.engine.has_output() {
             let outbox = self.engine.take_outbox();

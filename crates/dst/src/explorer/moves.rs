@@ -6,7 +6,7 @@ use pitguard_model::value::{Millis, OrderId, Price, Qty, Side, Terms};
 
 use super::openings::ROLLS_AFTER;
 use super::state::{ACCOUNT, State};
-use crate::judge::Verdict;
+use crate::judge::{Rule, Verdict};
 use crate::world::{Daemon, SECOND};
 
 /// How far the price moves at a time, in points. That is 50 on one contract.
@@ -26,6 +26,8 @@ pub(super) enum Move {
     Cancel(OrderId),
     Close,
     Flatten,
+    /// A `wait_for`, which must change nothing, and so is not followed.
+    AskForNews,
     Kill,
     TradeByHand(Side),
     /// The price trades through so many points.
@@ -119,6 +121,7 @@ impl State<'_> {
         let in_flight = self.world.submits_in_flight().map(|(_, submit)| &submit.order_id);
         moves.extend(working.chain(in_flight).cloned().map(Move::Cancel));
         moves.extend([Move::Flatten, Move::TradeByHand(Side::Buy), Move::TradeByHand(Side::Sell)]);
+        moves.push(Move::AskForNews);
         moves.extend((!self.world.judge.is_killed).then_some(Move::Kill));
         moves.extend([Move::Price(NEAR), Move::Price(-NEAR)]);
         // The longer wait outlasts one timeout.
@@ -150,6 +153,9 @@ impl State<'_> {
     pub(super) fn make_move(&mut self, step: &Move) -> Verdict<bool> {
         // No two moves are simultaneous, so the times of their fills tell which came first.
         self.world.sleep(Millis(1));
+        if *step == Move::AskForNews {
+            return self.ask_for_news().map(|()| false);
+        }
         if let Some((operation, fields)) = self.request(step) {
             let before = self.world.daemon.progress();
             self.call(operation, &fields)?;
@@ -179,6 +185,17 @@ impl State<'_> {
             _ => {}
         }
         world.commit().map(|()| true)
+    }
+
+    fn ask_for_news(&mut self) -> Verdict {
+        self.world.daemon.tick(self.world.now);
+        self.world.commit()?;
+        let mark = |it: &Self| (it.world.daemon.progress(), it.world.submits_in_flight().count());
+        let before = mark(self);
+        if let Some((operation, fields)) = self.request(&Move::AskForNews) {
+            self.call(operation, &fields)?;
+        }
+        Rule::RunsAtAll.holds(mark(self) == before, || "a wait changed something".to_owned())
     }
 
     pub(super) fn call(&mut self, operation: Operation, fields: &str) -> Verdict {
@@ -232,6 +249,7 @@ impl State<'_> {
                 );
                 (Operation::SubmitActions, format!(r#""actions":[{actions}],"dry_run":false"#))
             }
+            Move::AskForNews => (Operation::WaitFor, about(r#""seconds":0"#.to_owned())),
             Move::Cancel(id) => (Operation::CancelOrder, format!(r#""order_id":"{id}""#)),
             Move::Close => (Operation::ClosePosition, self.instrument_field()),
             Move::Flatten => (Operation::FlattenAccount, r#""reason":"enough""#.to_owned()),

@@ -19,6 +19,7 @@ const OPERATION_WEIGHTS: &[(u32, Operation)] = &[
     (2, Operation::FlattenAccount),
     (8, Operation::SubmitActions),
     (1, Operation::CheckOrder),
+    (4, Operation::WaitFor),
 ];
 
 /// A word of a sound request, and what a confused model writes in its place.
@@ -72,6 +73,11 @@ impl Agent<'_> {
             Operation::ReducePosition => format!(r#"{instrument},"qty":{}"#, self.size()),
             Operation::ClosePosition => instrument,
             Operation::SubmitActions => self.batch(),
+            Operation::WaitFor => {
+                let (above, seconds) =
+                    (self.away(self.last, Side::Buy, 0), self.rng.number(0..=60));
+                format!(r#"{instrument},"seconds":{seconds},"above":{above}"#)
+            }
             _ => r#""reason":"enough""#.to_owned(),
         };
         let key = self.rng.maybe(25, 1..=200).map(|key| format!(r#","idempotency_key":"k{key}""#));

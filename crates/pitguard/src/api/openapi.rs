@@ -52,8 +52,10 @@ pub(super) fn document() -> Value {
 
 fn describe(operation: Operation) -> Value {
     let Route { method, path } = Route::of(operation);
-    let success = match method {
-        Method::GET => answer("The answer.", json!({"type": "object"})),
+    let success = match (&method, operation) {
+        (&Method::GET, _) | (_, Operation::WaitFor) => {
+            answer("The answer.", json!({"type": "object"}))
+        }
         _ => answer("Where the request stands.", outcome_reference()),
     };
     let refusal = answer("A refusal; `reason_code` and `detail` say why.", outcome_reference());

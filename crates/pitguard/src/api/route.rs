@@ -28,6 +28,7 @@ impl Route {
             ReducePosition => (Method::POST, "/v1/positions/reduce"),
             ClosePosition => (Method::POST, "/v1/positions/close"),
             FlattenAccount => (Method::POST, "/v1/flatten"),
+            WaitFor => (Method::POST, "/v1/wait"),
             SubmitActions => (Method::POST, "/v1/actions"),
         };
         Self { method, path }

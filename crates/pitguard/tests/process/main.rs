@@ -17,3 +17,4 @@ mod paired;
 mod released;
 mod rest;
 mod sigkill;
+mod waits;

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 /// A client of `pitguard mcp`.
-struct Piped {
+pub(crate) struct Piped {
     server: Process,
     replies: Lines<BufReader<ChildStdout>>,
 }
 
 impl Piped {
-    fn start(mut command: Command) -> Self {
+    pub(crate) fn start(mut command: Command) -> Self {
         let mut server =
             Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         let replies = BufReader::new(server.0.stdout.take().unwrap()).lines();
@@ -27,7 +27,7 @@ impl Piped {
         client
     }
 
-    fn write(&mut self, message: &Value) {
+    pub(crate) fn write(&mut self, message: &Value) {
         writeln!(self.server.0.stdin.as_ref().unwrap(), "{message}").unwrap();
     }
 
@@ -37,7 +37,7 @@ impl Piped {
             .take()
     }
 
-    fn tool(&mut self, name: &str, arguments: &Value) -> Value {
+    pub(crate) fn tool(&mut self, name: &str, arguments: &Value) -> Value {
         self.request("tools/call", &json!({"name": name, "arguments": arguments}))
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct Stage {
 struct Play {
     world: World,
     labels: BTreeMap<String, Receipt>,
+    /// The cursor of each labelled answer to `wait_for`.
+    cursors: BTreeMap<String, String>,
     /// How many of the frames sent have been looked at.
     seen: usize,
 }
@@ -108,7 +110,7 @@ impl Stage {
             if !["broker", "capabilities", "connect"].contains(&step.verb) {
                 world.connect(BRIDGE, true);
             }
-            Play { world, labels: BTreeMap::new(), seen: 0 }
+            Play { world, labels: BTreeMap::new(), cursors: BTreeMap::new(), seen: 0 }
         });
         let (answer, receipt) = (play.agent(&mut step))
             .or_else(|| play.operator(&mut step, config))
@@ -117,8 +119,9 @@ impl Stage {
                 play.surroundings(&mut step, config);
                 (Value::Null, None)
             });
-        play.world.settle();
+        play.world.end_waits();
         play.world.assert_restorable();
+        play.cursors.extend(answer.get("cursor").map(|cursor| (label.into(), text(cursor))));
         play.labels.extend(receipt.map(|receipt| (label.into(), receipt)));
         match expected {
             Some(expected) => expect::check(&answer, expected),
@@ -159,6 +162,7 @@ impl Play {
             "flatten" => (Operation::FlattenAccount, None),
             "batch" => (Operation::SubmitActions, Some(("actions", step.json()))),
             "reply" => (Operation::SubmitActions, Some(("reply", step.rest.into()))),
+            "wait-for" => (Operation::WaitFor, Some(("seconds", first.into()))),
             "get" => (Operation::from_name(&format!("get_{first}")).unwrap(), None),
             _ => return None,
         };
@@ -174,6 +178,11 @@ impl Play {
         if takes("instrument") && !step.named.contains_key("instrument") {
             let instrument = json!(self.instrument(step));
             step.named.insert("instrument".into(), instrument);
+        }
+        if let Some(Value::String(after)) = step.named.get_mut("after")
+            && let Some(cursor) = self.cursors.get(after)
+        {
+            after.clone_from(cursor);
         }
         let key = step.take("key").map(|key| ("idempotency_key", key.into()));
         let token = step.take("as").unwrap_or("default".into());
@@ -236,6 +245,7 @@ impl Play {
         };
         Some(match step.verb {
             "outcome" => world.outcome(&self.labels[step.rest]),
+            "woke" => world.wakeup(),
             "overview" => json!(world.engine.overview(world.now)),
             "journal" => latest(world.journal.iter().map(|entry| json!(entry)).collect()),
             "frames" => latest(world.sent.clone()),

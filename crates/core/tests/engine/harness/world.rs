@@ -1,9 +1,10 @@
 //! The engine with all that surrounds it, under virtual time.
 
+use std::collections::BTreeMap;
 use std::mem;
 
 use jiff::Timestamp;
-use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply, Startup};
+use pitguard_core::engine::{Engine, LinkId, Origin, Outgoing, Reply, Startup, WaitId};
 use pitguard_core::outcome::Receipt;
 use pitguard_core::record::{JournalEntry, Record};
 use pitguard_core::replay::redecide;
@@ -32,6 +33,10 @@ pub(super) struct World {
     pub(super) sent: Vec<Value>,
     pub(super) disk_works: bool,
     pub(super) kill_file: Value,
+    /// The answer to each `wait_for` that has ended.
+    pub(super) wakeups: BTreeMap<WaitId, Value>,
+    /// The latest `wait_for`.
+    pub(super) last_wait: Option<WaitId>,
     /// What a restart would restore.
     restored: State,
     links_opened: u64,
@@ -84,6 +89,8 @@ impl World {
             sent: Vec::new(),
             disk_works: true,
             kill_file: Value::Null,
+            wakeups: BTreeMap::new(),
+            last_wait: None,
             restored: State::default(),
             links_opened: 0,
         }
@@ -92,6 +99,7 @@ impl World {
     /// Kills the daemon and starts another at `wall`, from a checkpoint of the journal.
     pub(super) fn restart(&mut self, config: Config, wall: Timestamp, damage: Option<String>) {
         (self.now, self.link) = (Now { wall, mono: Millis(0) }, None);
+        self.wakeups.clear();
         let startup = startup(config, through_json(&self.restored), self.journal.len() as u64);
         self.engine = Engine::start(self.now, Startup { damage, ..startup });
         self.settle();
@@ -201,7 +209,8 @@ impl World {
         let end = self.now.mono + span;
         while self.now.mono < end {
             let next_report = Millis::seconds(self.now.mono.0 / SECOND.0 + 1);
-            let step = self.engine.next_wake().min(next_report).min(end) - self.now.mono;
+            let step = self.engine.next_wake().min(self.engine.waits_due_at());
+            let step = step.min(next_report).min(end) - self.now.mono;
             self.now = Now { wall: step.after(self.now.wall), mono: self.now.mono + step };
             if self.engine.next_wake() <= self.now.mono {
                 self.engine.tick(self.now);
@@ -210,7 +219,7 @@ impl World {
             if self.now.mono == next_report {
                 self.brokers.iter_mut().for_each(Broker::report);
             }
-            self.settle();
+            self.end_waits();
         }
     }
 
@@ -232,7 +241,15 @@ impl World {
             self.settle();
             let parked = match reply {
                 Reply::View(view) => return (json!(view), None),
-                Reply::Receipt(receipt, _) => return (self.outcome(&receipt), Some(receipt)),
+                Reply::Receipt(receipt, _) => {
+                    self.engine.note_told(&caller.name, &self.engine.outcome(&receipt));
+                    return (self.outcome(&receipt), Some(receipt));
+                }
+                Reply::Waiting(id) => {
+                    self.last_wait = Some(id);
+                    self.end_waits();
+                    return (self.wakeup(), None);
+                }
                 Reply::Wait(parked) => parked,
             };
             if is_patient {
@@ -241,6 +258,22 @@ impl World {
             reply = self.engine.resume(self.now, parked);
         }
         panic!("a call waited past its deadline");
+    }
+
+    /// Settles, and then answers each `wait_for` that is over.
+    pub(super) fn end_waits(&mut self) {
+        self.settle();
+        while self.engine.waits_due_at() <= self.now.mono {
+            for (id, wakeup) in self.engine.end_waits(self.now, self.now.mono, |_| false) {
+                self.wakeups.insert(id, wakeup.map_or("unanswered".into(), |it| json!(it)));
+            }
+            self.settle();
+        }
+    }
+
+    /// The answer to the latest `wait_for`.
+    pub(super) fn wakeup(&self) -> Value {
+        self.last_wait.and_then(|id| self.wakeups.get(&id)).cloned().unwrap_or("waiting".into())
     }
 
     pub(super) fn outcome(&self, receipt: &Receipt) -> Value {

@@ -111,7 +111,13 @@ impl<B: Backend> ServerHandler for Server<B> {
         let operation = Operation::from_name(&name).ok_or_else(|| {
             ErrorData::invalid_params(format!("there is no tool {name:.64}; see tools/list"), None)
         })?;
-        let answer = self.0.call(operation, &context).await;
+        let answer = tokio::select! {
+            answer = self.0.call(operation, &context) => answer,
+            // A wait that nobody listens to must not use up the agent's news.
+            () = context.ct.cancelled(), if operation == Operation::WaitFor => {
+                return Err(ErrorData::internal_error("the wait was cancelled", None));
+            }
+        };
         let make = if answer.is_ok() { CallToolResult::success } else { CallToolResult::error };
         let (Ok(json) | Err(json)) = answer;
         let structured = serde_json::from_str(&json).ok();

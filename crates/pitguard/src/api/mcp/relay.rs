@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
-use pitguard_core::request::Operation;
+use pitguard_core::request::{LONGEST_WAIT, Operation};
 use pitguard_model::value::Digest;
 use serde_json::json;
 use tokio::net::TcpStream;
@@ -22,8 +22,8 @@ use crate::api::identity::{self, Challenge, Signer};
 use crate::api::route::tool_path;
 use crate::home::{Home, random};
 
-/// Longer than any `wait_ms`.
-const TIMEOUT: Duration = Duration::from_secs(40);
+/// Longer than any call waits, and shorter than the minute at which many clients give up.
+const TIMEOUT: Duration = Duration::from_millis(LONGEST_WAIT.0 + 5000);
 /// How long the daemon has to accept a connection and prove itself.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDLE_CONNECTIONS: usize = 8;

@@ -1,0 +1,221 @@
+//! Each account's news, and the agents who wait for it. None of this is stored, and none of it
+//! bears on a decision.
+
+mod feed;
+mod reporter;
+mod told;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pitguard_model::value::{Instrument, Millis, Name, Now, Price};
+
+use crate::access::Caller;
+use crate::account::AccountLedger;
+use crate::event::{Event, Wakeup, Watched, Woke};
+use crate::outcome::Outcome;
+use crate::record::{JournalEntry, Record};
+use crate::request::Wait;
+use crate::state::State;
+use crate::view::View;
+use feed::{Feed, Page, Topic};
+use reporter::Reporter;
+
+/// How often the waits are looked at while nothing happens, for lost quotes and vanished clients.
+const LOOK_EVERY: Millis = Millis::seconds(1);
+
+/// Names one call of `wait_for`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WaitId(u64);
+
+#[derive(Clone, Debug)]
+pub(crate) struct News {
+    seed: u64,
+    channels: BTreeMap<Name, Channel>,
+    waits_begun: u64,
+    /// When the waits must next be looked at. Until then they cost nothing.
+    look_at: Millis,
+}
+
+/// One account's news and waits.
+#[derive(Clone, Debug)]
+struct Channel {
+    reporter: Reporter,
+    feed: Feed,
+    waiters: BTreeMap<WaitId, Waiter>,
+}
+
+#[derive(Clone, Debug)]
+struct Waiter {
+    caller: Caller,
+    wait: Wait,
+    deadline: Millis,
+    /// The number of the first event that may be news to it.
+    place: u64,
+    /// The first price that was at or past one of its levels.
+    reached: Option<Price>,
+}
+
+/// A wait that is over, and has yet to be answered.
+pub(crate) struct Ended {
+    pub(crate) id: WaitId,
+    pub(crate) account: Name,
+    waiter: Waiter,
+}
+
+impl Ended {
+    pub(crate) fn caller(&self) -> &Caller {
+        &self.waiter.caller
+    }
+
+    pub(crate) fn instrument(&self) -> Option<Instrument> {
+        self.waiter.wait.instrument
+    }
+}
+
+impl Channel {
+    fn new(feed: Feed) -> Self {
+        Self { reporter: Reporter::default(), feed, waiters: BTreeMap::new() }
+    }
+
+    /// Says whether the record is news that somebody waits for.
+    fn take_record(&mut self, ledger: &AccountLedger, entry: &JournalEntry) -> bool {
+        if let Record::AgentAdded { agent } = &entry.record {
+            self.feed.admit(&agent.name);
+        }
+        let stories = self.reporter.read(ledger, &entry.record);
+        let is_awaited = !stories.is_empty() && !self.waiters.is_empty();
+        for (kind, topics) in stories {
+            self.feed.push(Event { kind, time: entry.ts }, topics);
+        }
+        is_awaited
+    }
+}
+
+impl News {
+    /// An account that has traded before may have had news that nobody heard, so it starts with a gap.
+    pub(crate) fn new(seed: u64, restored: &State) -> Self {
+        let traded = restored.ledgers.iter().filter(|ledger| {
+            ledger.orders.open().chain(ledger.orders.latest_finished()).next().is_some()
+        });
+        let channels = traded.map(|AccountLedger { account, .. }| {
+            (account.clone(), Channel::new(Feed::new(seed, account).after_gap()))
+        });
+        Self { seed, channels: channels.collect(), waits_begun: 0, look_at: Millis::NEVER }
+    }
+
+    fn channel(&mut self, account: &Name) -> &mut Channel {
+        let open = || Channel::new(Feed::new(self.seed, account));
+        self.channels.entry(account.clone()).or_insert_with(open)
+    }
+
+    /// Takes in a committed record. One that names no account is about all of them.
+    pub(crate) fn take_record(&mut self, state: &State, entry: &JournalEntry) {
+        if entry.record.is_refusal() {
+            return;
+        }
+        let named = entry.record.account();
+        for ledger in state.named_ledgers() {
+            if named.is_none_or(|account| *account == ledger.account)
+                && self.channel(&ledger.account).take_record(ledger, entry)
+            {
+                self.look_at = Millis(0);
+            }
+        }
+    }
+
+    /// Takes in each price as it comes, so that a level is seen however briefly it is touched.
+    pub(crate) fn take_price(&mut self, account: &Name, instrument: Instrument, price: Price) {
+        let waiters = self.channels.get_mut(account).into_iter().flat_map(|it| &mut it.waiters);
+        for (_, Waiter { wait, reached, .. }) in waiters {
+            if wait.instrument == Some(instrument) && wait.is_ended_by(price) {
+                reached.get_or_insert(price);
+                self.look_at = Millis(0);
+            }
+        }
+    }
+
+    /// Notes that `agent` is being given `outcome`.
+    pub(crate) fn note_outcome(&mut self, agent: &Name, outcome: &Outcome) {
+        told::by_outcome(outcome, &mut |account, topic| self.note_told(agent, account, &topic));
+    }
+
+    /// Notes that `agent` is being given `view`.
+    pub(crate) fn note_view(&mut self, agent: &Name, view: &View) {
+        told::by_view(view, &mut |account, topic| self.note_told(agent, account, &topic));
+    }
+
+    fn note_told(&mut self, agent: &Name, account: &Name, topic: &Topic) {
+        if let Some(channel) = self.channels.get_mut(account) {
+            channel.feed.note_told(agent, topic);
+        }
+    }
+
+    /// Begins a wait, with its instrument's price at `last`.
+    pub(crate) fn begin_wait(
+        &mut self,
+        now: Now,
+        caller: Caller,
+        account: &Name,
+        wait: Wait,
+        last: Option<Price>,
+    ) -> WaitId {
+        (self.waits_begun, self.look_at) = (self.waits_begun + 1, Millis(0));
+        let (id, channel) = (WaitId(self.waits_begun), self.channel(account));
+        let place = channel.feed.place(&caller.name, wait.after);
+        let reached = last.filter(|price| wait.is_ended_by(*price));
+        let deadline = now.mono + wait.span;
+        channel.waiters.insert(id, Waiter { caller, wait, deadline, place, reached });
+        id
+    }
+
+    /// When [`take_ended`](Self::take_ended) next has anything to do.
+    pub(crate) fn next_look(&self) -> Millis {
+        self.look_at
+    }
+
+    /// Takes out the waits that are over by `mono`, and those that `is_abandoned` picks.
+    pub(crate) fn take_ended(
+        &mut self,
+        mono: Millis,
+        is_abandoned: impl Fn(WaitId, &Caller) -> bool,
+    ) -> Vec<Ended> {
+        let mut ended = Vec::new();
+        self.look_at = Millis::NEVER;
+        for (account, Channel { feed, waiters, .. }) in &mut self.channels {
+            let over = waiters.extract_if(.., |id, waiter| {
+                waiter.place = feed.skip_known(&waiter.caller.name, waiter.place);
+                feed.has_events_from(waiter.place)
+                    || waiter.reached.is_some()
+                    || waiter.deadline <= mono
+                    || is_abandoned(*id, &waiter.caller)
+            });
+            ended.extend(over.map(|(id, waiter)| Ended { id, account: account.clone(), waiter }));
+            let looks = waiters.values().map(|waiter| waiter.deadline.min(mono + LOOK_EVERY));
+            self.look_at = looks.fold(self.look_at, Ord::min);
+        }
+        ended
+    }
+
+    /// The instruments that are waited on, each with its account.
+    pub(crate) fn watched(&self) -> BTreeSet<(Name, Instrument)> {
+        let of_each = self.channels.iter().map(|(account, channel)| {
+            let instruments = channel.waiters.values().filter_map(|waiter| waiter.wait.instrument);
+            instruments.map(|instrument| (account.clone(), instrument))
+        });
+        of_each.flatten().collect()
+    }
+
+    /// The answer to a wait. From here on its news counts as heard.
+    pub(crate) fn answer(&mut self, now: Now, ended: &Ended, watched: Option<Watched>) -> Wakeup {
+        let Waiter { ref caller, place, reached, .. } = ended.waiter;
+        let feed = &mut self.channel(&ended.account).feed;
+        let Page { events, cursor, more } = feed.read(now.wall, &caller.name, place);
+        let woke = match (events.is_empty(), reached) {
+            (false, _) => Woke::Event,
+            (true, Some(_)) => Woke::Price,
+            (true, None) => Woke::Time,
+        };
+        let watched = watched.map(|watched| Watched { reached, ..watched });
+        Wakeup { woke, now: now.wall, events, cursor, more, watched }
+    }
+}
