@@ -308,6 +308,9 @@ fn must_wait(account: &mut AccountMut, request: &Request) -> bool {
     }
     match request {
         Request::Read(_, Read::Quote(instrument, _)) => account.awaits_quote(*instrument),
+        Request::Read(_, Read::Quotes(all)) => {
+            all.iter().filter(|(instrument, _)| account.awaits_quote(*instrument)).count() > 0
+        }
         Request::Read(_, Read::Check(order)) | Request::Write(_, Write::Place(order), _) => {
             let Terms { instrument, side, .. } = order.terms;
             let opposes = Side::of(view.ledger.positions.qty(instrument)) == Some(side.opposite());
@@ -343,9 +346,15 @@ fn batch_must_wait(account: &mut AccountMut, actions: &[Action]) -> bool {
     };
     let needs_cash =
         trades().any(|trade| trade.side == Side::Buy && matches!(trade.size, Size::Pct(_)));
-    let mut waits = needs_cash && !account.view().sync.has_current_report();
-    for trade @ Trade { instrument, side, .. } in trades() {
-        let is_priced = needs_quote(account.settings(), &trade.at_market(Qty::ONE))
+    let targets = actions.iter().filter(|it| matches!(it, Action::Target(_)));
+    let needs_report = needs_cash || targets.clone().next().is_some();
+    let mut waits = needs_report && !account.view().sync.has_current_report();
+    for instrument in targets.filter_map(Action::instrument) {
+        waits |= account.awaits_quote(instrument) || account.view().awaits_legs(instrument);
+    }
+    for trade @ Trade { instrument, side, size, .. } in trades() {
+        let is_priced = matches!(size, Size::Notional(_))
+            || needs_quote(account.settings(), &trade.at_market(Qty::ONE))
             || awaits_figures(account.view(), *instrument);
         let needs_price = needs_cash || (*side == Side::Buy && is_priced);
         waits |= needs_price && account.awaits_quote(*instrument);

@@ -185,7 +185,7 @@ impl Outcome {
 
     pub(crate) fn asked_as(self, size: Option<Size>) -> Self {
         match size {
-            Some(Size::Pct(pct)) => Self { pct: Some(pct), ..self },
+            Some(Size::Pct(pct) | Size::Target(pct)) => Self { pct: Some(pct), ..self },
             _ => self,
         }
     }

@@ -57,6 +57,11 @@ pub enum View {
     },
     /// `get_quote`.
     Quote(QuoteView),
+    /// `get_quote` for a list.
+    Quotes {
+        /// One for each instrument, in the order asked.
+        quotes: Vec<QuoteView>,
+    },
     /// `get_bars`.
     Bars {
         /// What they are of.

@@ -65,6 +65,7 @@ reason_codes! {
     PriceOutOfBand: "A price is further than `price_collar_pct` from the last trade.",
     MaxOrderValue: "The order is worth more than `max_order_value`.",
     MaxPositionValue: "The worst-case position would be worth more than `max_position_value`.",
+    MaxPositionPct: "The worst-case position would be worth more than `max_position_pct` of equity.",
     StopRequired: "`require_stop` is on, and the entry has no `stop_loss`.",
     MaxRiskPerTrade: "The loss at the stop is above `max_risk_per_trade`, or there is no stop.",
     LossBudget: "Being stopped out of everything would reach a loss limit.",

@@ -48,6 +48,9 @@ pub(crate) fn read(
             room: room::largest_orders(account),
         },
         Read::Quote(instrument, spec) => View::Quote(views::quote(account, *instrument, *spec)),
+        Read::Quotes(all) => View::Quotes {
+            quotes: all.iter().map(|(it, spec)| views::quote(account, *it, *spec)).collect(),
+        },
         Read::Check(order) => {
             bracket_fits_market(account, order)?;
             View::Check(room::preview(account, id, order, read_only_token).into())

@@ -5,20 +5,23 @@ use std::collections::BTreeMap;
 use pitguard_model::contracts::AssetClass;
 use pitguard_model::order::Role;
 use pitguard_model::refusal::{ReasonCode, Refusal};
-use pitguard_model::value::{Instrument, Money, OrderId, Percent, Qty, Side, Size};
+use pitguard_model::value::{Instrument, Money, OrderId, Qty, Side, Size};
 use pitguard_risk::guardrail::commands_go_through;
 
 use super::reduce::{self, Bought};
+use super::target::{self, Sizing};
 use super::{Ticket, entry};
 use crate::context::{AccountMut, AccountRef};
 use crate::outcome::{Outcome, Receipt, Status, Subject};
 use crate::receipt::{self, batch_verdict};
 use crate::record::Record;
-use crate::request::{Action, Trade};
+use crate::request::{Action, Target, Trade};
 
 /// A batch that is being run, with what its earlier elements leave to the later ones.
 struct Batch<'a> {
     ticket: &'a Ticket,
+    /// What each target comes to, by its place.
+    targets: BTreeMap<usize, Sizing>,
     /// Unknown once an element that moves it has no price.
     available_cash: Option<Money>,
     bought: BTreeMap<Instrument, Bought>,
@@ -30,15 +33,21 @@ pub(super) fn run(account: &mut AccountMut, mut ticket: Ticket, actions: &[Actio
     let available_cash = available_cash(account.view());
     let mut batch = Batch {
         ticket: &ticket,
+        targets: target::size_all(account.view(), actions),
         available_cash,
         bought: BTreeMap::new(),
         unsent_sells: Vec::new(),
     };
-    let elements: Vec<_> = actions
-        .iter()
-        .enumerate()
-        .map(|(index, action)| batch.run(account, index, action))
+    // Targets that sell go first, to pay for the rest. The answer keeps the order that was given.
+    let mut turns: Vec<_> = actions.iter().enumerate().collect();
+    turns.sort_by_key(|(index, _)| {
+        !matches!(batch.targets.get(index), Some(Ok(Some((Side::Sell, _)))))
+    });
+    let elements: BTreeMap<_, _> = turns
+        .into_iter()
+        .map(|(index, action)| (index, batch.run(account, index, action)))
         .collect();
+    let elements: Vec<_> = elements.into_values().collect();
 
     let status_of = |element: &Receipt| match element {
         Receipt::Final(outcome) => outcome.status,
@@ -82,32 +91,59 @@ fn available_cash(account: AccountRef) -> Option<Money> {
 
 impl Batch<'_> {
     fn run(&mut self, account: &mut AccountMut, index: usize, action: &Action) -> Receipt {
-        let trade = match action {
-            Action::Hold => {
-                return Outcome::new(account.next_id(), Some(account.name()), Status::Hold).into();
-            }
+        match action {
+            Action::Hold => hold(account).into(),
             Action::Dropped { received, refusal } => {
-                return self.drop(account, index, received.clone(), refusal.clone());
+                self.drop(account, index, received.clone(), refusal.clone())
             }
-            Action::Trade(trade) => trade,
-        };
-        let sized = self.size(account.view(), trade);
-        if let Err(refusal) = sized.as_ref()
-            && refusal.reason_code == ReasonCode::OrderTooSmall
-        {
-            return echo(self.drop(account, index, as_written(trade), refusal.clone()), trade);
+            Action::Trade(trade) => match self.size(account.view(), trade) {
+                Ok(qty) => self.trade(account, index, trade, qty),
+                Err(refusal) => self.refuse(account, index, trade, Some(trade.side), refusal),
+            },
+            Action::Target(target) => self.meet(account, index, target),
         }
+    }
+
+    fn meet(&mut self, account: &mut AccountMut, index: usize, target: &Target) -> Receipt {
+        let unsided = target.trade(Side::Buy);
+        match self.targets.remove(&index).unwrap_or(Ok(None)) {
+            Ok(Some((side, qty))) => self.trade(account, index, &target.trade(side), qty),
+            Ok(None) => {
+                let detail =
+                    Some("the holding is at its target, with the orders on their way".into());
+                echo(Outcome { detail, ..hold(account) }.into(), &unsided, None)
+            }
+            Err(refusal) => self.refuse(account, index, &unsided, None, refusal),
+        }
+    }
+
+    /// Refuses an element that could not be sized, and so may have no `side` yet.
+    fn refuse(
+        &self,
+        account: &mut AccountMut,
+        index: usize,
+        trade: &Trade,
+        side: Option<Side>,
+        refusal: Refusal,
+    ) -> Receipt {
+        let receipt = match (refusal.reason_code, side) {
+            (ReasonCode::OrderTooSmall | ReasonCode::InvalidRequest, _) => {
+                self.drop(account, index, as_written(trade), refusal)
+            }
+            (_, Some(Side::Sell)) => {
+                self.ticket(account, index, trade).refuse_exit(account, refusal)
+            }
+            _ => self.ticket(account, index, trade).refuse(account, refusal),
+        };
+        echo(receipt, trade, side)
+    }
+
+    fn ticket(&self, account: &mut AccountMut, index: usize, trade: &Trade) -> Ticket {
         let mut ticket =
             Ticket::new(account.next_id(), self.ticket.actor.clone(), self.ticket.verb);
         (ticket.batch, ticket.asked) = (Some((self.ticket.id.clone(), index)), Some(trade.size));
         ticket.reason = self.ticket.reason.clone();
-        match sized {
-            Ok(qty) => self.trade(account, ticket, trade, qty),
-            Err(refusal) if trade.side == Side::Sell => {
-                echo(ticket.refuse_exit(account, refusal), trade)
-            }
-            Err(refusal) => echo(ticket.refuse(account, refusal), trade),
-        }
+        ticket
     }
 
     fn drop(
@@ -132,25 +168,24 @@ impl Batch<'_> {
     }
 
     fn size(&self, account: AccountRef, trade: &Trade) -> Result<Qty, Refusal> {
-        let pct = match trade.size {
-            Size::Qty(qty) => return Ok(qty),
-            Size::Pct(pct) => pct,
-        };
+        if let Size::Qty(qty) = trade.size {
+            return Ok(qty);
+        }
         commands_go_through(account.sync.link_state())?;
         let step = account.settings.qty_step;
-        let (exact, qty) = match trade.side {
-            Side::Sell => {
+        let (exact, qty) = match (trade.side, trade.size) {
+            (Side::Sell, Size::Pct(pct)) => {
                 let long = self.held(account, trade.instrument)?;
                 (long.percent(pct), reduce::share_of(account, long, pct))
             }
-            Side::Buy => {
-                let exact = self.affordable(account, trade, pct)?;
+            _ => {
+                let exact = self.affordable(account, trade)?;
                 (exact, exact.min(Qty::MAX_ORDER).round_down_to(step))
             }
         };
         if qty.is_zero() {
             return Err(ReasonCode::OrderTooSmall.because(format!(
-                "{pct}% comes to {exact}, and the smallest size is {step}; ask for more"
+                "the size comes to {exact}, and the smallest is {step}; ask for more"
             )));
         }
         Ok(qty)
@@ -166,12 +201,13 @@ impl Batch<'_> {
         }
     }
 
-    /// How many `pct` of the available cash pays for, before rounding.
-    fn affordable(&self, account: AccountRef, trade: &Trade, pct: Percent) -> Result<Qty, Refusal> {
+    /// How many a buy's `notional`, or its `pct` of the available cash, pays for, before rounding.
+    fn affordable(&self, account: AccountRef, trade: &Trade) -> Result<Qty, Refusal> {
         let instrument = trade.instrument;
         let no_ask = || {
-            let detail =
-                format!("a pct needs the ask of {instrument}, and there is none; see get_quote");
+            let detail = format!(
+                "this size needs the ask of {instrument}, and there is none; see get_quote"
+            );
             ReasonCode::StaleQuote.because(detail)
         };
         let no_cash = || {
@@ -184,17 +220,22 @@ impl Batch<'_> {
             .touch(instrument, Side::Buy)
             .filter(|ask| ask.is_positive())
             .ok_or_else(no_ask)?;
-        let cash = self.available_cash.ok_or_else(no_cash)?.at_least_zero();
-        cash.percent(pct).buys(ask, trade.spec.point_value).ok_or_else(no_ask)
+        let amount = match trade.size {
+            Size::Notional(amount) => amount,
+            Size::Pct(pct) => self.available_cash.ok_or_else(no_cash)?.at_least_zero().percent(pct),
+            Size::Qty(_) | Size::Target(_) => Money::ZERO,
+        };
+        amount.buys(ask, trade.spec.point_value).ok_or_else(no_ask)
     }
 
     fn trade(
         &mut self,
         account: &mut AccountMut,
-        ticket: Ticket,
+        index: usize,
         trade: &Trade,
         qty: Qty,
     ) -> Receipt {
+        let ticket = self.ticket(account, index, trade);
         let (Trade { instrument, spec, side, size, .. }, order) = (*trade, trade.at_market(qty));
         let bought = self.bought.entry(instrument).or_default();
         let receipt = match side {
@@ -225,18 +266,26 @@ impl Batch<'_> {
     }
 }
 
-/// Says in a refusal which trade it is about.
-fn echo(receipt: Receipt, trade: &Trade) -> Receipt {
+fn hold(account: &mut AccountMut) -> Outcome {
+    Outcome::new(account.next_id(), Some(account.name()), Status::Hold)
+}
+
+/// Says in an answer that has no order which trade it is about.
+fn echo(receipt: Receipt, trade: &Trade, side: Option<Side>) -> Receipt {
     let Receipt::Final(outcome) = receipt else { return receipt };
-    Outcome { instrument: Some(trade.instrument), side: Some(trade.side), ..*outcome }
+    Outcome { instrument: Some(trade.instrument), side, ..*outcome }
         .asked_as(Some(trade.size))
         .into()
 }
 
 /// `trade` in the shape of the element that it was read from.
 fn as_written(trade: &Trade) -> serde_json::Value {
-    let mut element = serde_json::json!(trade.size);
+    let (verb, size) = match trade.size {
+        Size::Target(pct) => ("target".to_owned(), Size::Pct(pct)),
+        size => (trade.side.to_string().to_lowercase(), size),
+    };
+    let mut element = serde_json::json!(size);
     element["ticker"] = trade.instrument.to_string().into();
-    element["action"] = trade.side.to_string().to_lowercase().into();
+    element["action"] = verb.into();
     element
 }

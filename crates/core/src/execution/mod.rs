@@ -17,6 +17,7 @@ mod protection;
 mod queue;
 mod recheck;
 mod reduce;
+mod target;
 mod ticket;
 
 use pitguard_model::order::Actor;

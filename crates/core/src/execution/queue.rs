@@ -241,7 +241,7 @@ pub(super) fn has_its_turn(account: AccountRef, order: &Order) -> Result<bool, R
         return Ok(false);
     }
     let fell_short = earlier().any(|it| !it.is_open() && it.fills.qty() < it.terms.qty);
-    let counted_on_them = matches!(order.asked, Some(Size::Pct(_)))
+    let counted_on_them = matches!(order.asked, Some(Size::Pct(_) | Size::Target(_)))
         && (!is_buy(order) || account.settings.asset_class == AssetClass::Equities);
     if !(fell_short && counted_on_them) {
         return Ok(true);

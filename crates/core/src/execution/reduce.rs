@@ -67,6 +67,7 @@ pub(super) fn would_send(
     let qty = match size {
         Size::Qty(qty) => qty,
         Size::Pct(pct) => share_of(account, account.exposure(instrument).reducible(side), pct),
+        Size::Notional(_) | Size::Target(_) => return false,
     };
     let (terms, has_key) =
         (Terms::market(instrument, side, qty), options.idempotency_key.is_some());

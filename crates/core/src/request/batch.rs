@@ -1,18 +1,21 @@
 //! The one validator of a batch's elements. Each is judged alone.
 
 use pitguard_model::refusal::ReasonCode::{
-    AmbiguousReply, InvalidPct, InvalidPrice, InvalidRequest, MissingField, OrderTooSmall,
+    AmbiguousReply, InvalidPct, InvalidPrice, InvalidQty, InvalidRequest, MissingField,
+    OrderTooSmall,
 };
 use pitguard_model::refusal::Refusal;
-use pitguard_model::value::{Figure, Percent, Side, Size};
+use pitguard_model::value::{Figure, Money, Percent, Side, Size};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::field::{ACTIONS, ELEMENT, PCT, QTY, REPLY, STOP_LOSS, TAKE_PROFIT, TICKER, VERB};
+use super::field::{
+    ACTIONS, ELEMENT, NOTIONAL, PCT, QTY, REPLY, STOP_LOSS, TAKE_PROFIT, TICKER, VERB,
+};
 use super::object::{Arg, Object};
 use super::order::{self, ParseContext};
 use super::reply::Answer;
-use super::{ACTIONS_MAX, Action, Trade};
+use super::{ACTIONS_MAX, Action, Target, Trade};
 
 /// Keys that explain an element and change nothing.
 const COMMENTARY: &[&str] =
@@ -22,6 +25,25 @@ const COMMENTARY: &[&str] =
 const RECEIVED_BYTES_MAX: usize = 1024;
 /// How many lists and objects it may hold and still be kept as JSON.
 const RECEIVED_NESTING_MAX: usize = 8;
+
+/// What an element that is no `hold` asks for.
+#[derive(Clone, Copy, PartialEq)]
+enum Verb {
+    Buy,
+    Sell,
+    Target,
+}
+
+impl Verb {
+    /// Its name, and the keys that may give its size.
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Buy => ("a buy", "`pct`, `qty` or `notional`"),
+            Self::Sell => ("a sell", "`pct` or `qty`"),
+            Self::Target => ("a target", "`pct`"),
+        }
+    }
+}
 
 /// Reads `submit_actions`' list or reply. `context` is asked for only after what needs no account.
 pub(super) fn read<'a>(
@@ -68,33 +90,46 @@ fn action(json: &str, context: ParseContext) -> Action {
 fn validate(json: &str, context: ParseContext) -> Result<Action, Refusal> {
     let element = Object::parse(json, "an action")?;
     element.refuse_repeats(&[VERB])?;
-    let Some(side) = element.require(&VERB)?.word([Some(Side::Buy), Some(Side::Sell), None])?
-    else {
-        return Ok(Action::Hold);
-    };
+    let verbs = [Some(Verb::Buy), Some(Verb::Sell), None, Some(Verb::Target)];
+    let Some(verb) = element.require(&VERB)?.word(verbs)? else { return Ok(Action::Hold) };
     element.refuse_repeats(ELEMENT)?;
-    let unknown = element.refuse_unknown(ELEMENT, COMMENTARY);
+    let (unknown, (name, sizes)) = (element.refuse_unknown(ELEMENT, COMMENTARY), verb.words());
     let missing = |what: &str| {
         let misspelt = unknown.as_ref().err().map(|refusal| format!(" ({})", refusal.detail));
-        MissingField
-            .because(format!("a buy or a sell needs {what}{}", misspelt.unwrap_or_default()))
+        MissingField.because(format!("{name} needs {what}{}", misspelt.unwrap_or_default()))
     };
     let ticker = element.get(&TICKER).ok_or_else(|| missing("a `ticker`"))?;
-    let size = match (element.get(&PCT), element.get(&QTY)) {
-        (Some(pct), None) => Size::Pct(percent(&pct)?),
-        (None, Some(qty)) => Size::Qty(context.on_step(order::qty(&qty)?)?),
-        (None, None) => return Err(missing("`pct` or `qty`; no size is ever assumed")),
-        (Some(_), Some(_)) => return Err(InvalidRequest.because("give `pct` or `qty`, not both")),
+    let size = match (verb, element.get(&PCT), element.get(&QTY), element.get(&NOTIONAL)) {
+        (Verb::Target, Some(pct), None, None) => Size::Target(percent(&pct)?),
+        (_, Some(pct), None, None) => Size::Pct(percent(&pct)?),
+        (Verb::Buy | Verb::Sell, None, Some(qty), None) => {
+            Size::Qty(context.on_step(order::qty(&qty)?)?)
+        }
+        (Verb::Buy, None, None, Some(amount)) => Size::Notional(notional(&amount)?),
+        (_, None, None, None) => return Err(missing(&format!("{sizes}; no size is ever assumed"))),
+        _ => return Err(InvalidRequest.because(format!("{name} takes one size, as {sizes}"))),
     };
     unknown?;
 
     let (instrument, spec) = context.instrument(&ticker)?;
+    let side = if verb == Verb::Sell { Side::Sell } else { Side::Buy };
     if side == Side::Sell && element.get(&STOP_LOSS).or(element.get(&TAKE_PROFIT)).is_some() {
         let detail = "a sell only reduces a position, so it takes no stop_loss or take_profit";
         return Err(InvalidPrice.because(detail));
     }
     let bracket = context.bracket(&element, (instrument, spec), side, [None; 2])?;
-    Ok(Action::Trade(Trade { instrument, spec, side, size, bracket }))
+    Ok(match size {
+        Size::Target(pct) => Action::Target(Target { instrument, spec, pct, bracket }),
+        _ => Action::Trade(Trade { instrument, spec, side, size, bracket }),
+    })
+}
+
+fn notional(arg: &Arg) -> Result<Money, Refusal> {
+    let amount: Money = arg.text.parse().map_err(|error| InvalidQty.because(arg.is(error)))?;
+    amount
+        .is_positive()
+        .then_some(amount)
+        .ok_or_else(|| InvalidQty.because(arg.is("must be an amount of money above 0")))
 }
 
 /// A third comes with all the digits of a float. Those that a `Percent` lacks are cut, never rounded up.

@@ -25,6 +25,7 @@ enum Kind {
     Whole,
     Flag,
     Word(&'static [&'static str]),
+    Names,
     Actions,
 }
 use Kind::*;
@@ -54,6 +55,7 @@ impl Field {
             Whole => json!({"type": "integer"}),
             Flag => json!({"type": "boolean"}),
             Word(words) => json!({"type": "string", "enum": words}),
+            Names => json!({"type": "array", "items": {"type": "string"}}),
             Actions => {
                 let items = object_schema(ELEMENT, Field::schema);
                 json!({"type": "array", "items": items, "maxItems": ACTIONS_MAX})
@@ -65,6 +67,10 @@ impl Field {
     /// The words that it may be, in the order of the enum that they stand for.
     pub(super) fn words(&self) -> &'static [&'static str] {
         if let Word(words) = self.kind { words } else { &[] }
+    }
+
+    pub(super) fn is_list(&self) -> bool {
+        self.kind == Names
     }
 
     pub(super) fn is_called(&self, key: &str) -> bool {
@@ -158,6 +164,8 @@ pub(super) const LIMIT: Field =
     optional("limit", Whole, "The most finished orders to list; 50 if left out.");
 pub(super) const CHARTED: Field =
     Field { description: "A contract, such as \"MES 03-27\", or a ticker.", ..INSTRUMENT };
+pub(super) const QUOTED: Field = Field { required: false, ..CHARTED };
+pub(super) const SEVERAL: Field = optional("instruments", Names, "Several, answered as `quotes`.");
 pub(super) const INTERVAL: Field =
     required("interval", Word(&["1m", "5m", "15m", "1h", "1d"]), "The length of a bar.");
 pub(super) const BAR_COUNT: Field =
@@ -200,17 +208,18 @@ pub(super) const AFTER: Field =
 
 pub(super) const VERB: Field = required(
     "action",
-    Word(&["buy", "sell", "hold"]),
-    "A buy or a sell needs a ticker and exactly one of pct and qty.",
+    Word(&["buy", "sell", "hold", "target"]),
+    "All but hold need a ticker and one size. target buys or sells to hold pct of equity.",
 );
 pub(super) const TICKER: Field = optional("ticker", Text, "The stock or the futures contract.");
 pub(super) const PCT: Field = optional(
     "pct",
     Number,
-    "Per cent of the cash for a buy, or of the position for a sell: above 0, up to 100. 25 is a \
+    "Per cent of the cash (buy), the position (sell) or equity (target): above 0, up to 100. 25 is a \
      quarter, and 0.5 is half of one per cent.",
 );
+pub(super) const NOTIONAL: Field = optional("notional", Number, "The money that a buy spends.");
 
 /// The keys of one element of a batch, besides commentary.
 pub(super) const ELEMENT: &[Field] =
-    &[VERB, TICKER, PCT, Field { required: false, ..QTY }, STOP_LOSS, TAKE_PROFIT];
+    &[VERB, TICKER, PCT, Field { required: false, ..QTY }, NOTIONAL, STOP_LOSS, TAKE_PROFIT];

@@ -23,8 +23,8 @@ use pitguard_model::link::BarsQuery;
 use pitguard_model::order::Proposal;
 use pitguard_model::refusal::Refusal;
 use pitguard_model::value::{
-    Bracket, Digest, Instrument, Millis, Name, OrderId, Price, Qty, Root, Side, Size, Spec, Terms,
-    Tif,
+    Bracket, Digest, Instrument, Millis, Name, OrderId, Percent, Price, Qty, Root, Side, Size,
+    Spec, Terms, Tif,
 };
 
 /// The most bytes that a request may have.
@@ -56,7 +56,8 @@ impl Request {
         };
         let has =
             |side| actions.iter().any(|it| matches!(it, Action::Trade(it) if it.side == side));
-        has(Side::Sell) && !has(Side::Buy)
+        let has_target = actions.iter().any(|it| matches!(it, Action::Target(_)));
+        has(Side::Sell) && !has(Side::Buy) && !has_target
     }
 }
 
@@ -78,6 +79,8 @@ pub enum Read {
     Guardrails,
     /// `get_quote`.
     Quote(Instrument, Spec),
+    /// `get_quote` for a list.
+    Quotes(Vec<(Instrument, Spec)>),
     /// `check_order`.
     Check(Proposal),
 }
@@ -147,6 +150,8 @@ pub enum Action {
     Hold,
     /// Buy or sell at market.
     Trade(Trade),
+    /// Buy or sell at market, to make a holding a share of equity.
+    Target(Target),
     /// An element that the validator refused.
     Dropped {
         /// The element as it came, cut to a size that the journal can hold.
@@ -154,6 +159,41 @@ pub enum Action {
         /// Why the element was refused.
         refusal: Refusal,
     },
+}
+
+impl Action {
+    /// What it trades, if anything.
+    pub(crate) fn instrument(&self) -> Option<Instrument> {
+        match self {
+            Self::Trade(Trade { instrument, .. }) | Self::Target(Target { instrument, .. }) => {
+                Some(*instrument)
+            }
+            Self::Hold | Self::Dropped { .. } => None,
+        }
+    }
+}
+
+/// A holding that a batch asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Target {
+    /// The contract or stock that is held.
+    pub instrument: Instrument,
+    /// Its tick size and point value.
+    #[serde(skip)]
+    pub spec: Spec,
+    /// Its share of equity, above zero.
+    pub pct: Percent,
+    /// The exits of whatever has to be bought.
+    pub bracket: Option<Bracket>,
+}
+
+impl Target {
+    /// The trade that it becomes once its side is known.
+    pub(crate) fn trade(&self, side: Side) -> Trade {
+        let Self { instrument, spec, pct, bracket } = *self;
+        let bracket = bracket.filter(|_| side == Side::Buy);
+        Trade { instrument, spec, side, size: Size::Target(pct), bracket }
+    }
 }
 
 /// A buy or a sell in a batch.
@@ -166,7 +206,7 @@ pub struct Trade {
     pub spec: Spec,
     /// A sell only ever reduces a long position.
     pub side: Side,
-    /// The size, as a quantity or a percentage.
+    /// The size, as it was asked for.
     pub size: Size,
     /// A buy's exits. A sell has none.
     pub bracket: Option<Bracket>,

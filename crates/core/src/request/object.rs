@@ -60,20 +60,44 @@ impl<'a> Object<'a> {
         self.all(field).find_map(|raw| Arg::new(field, raw))
     }
 
+    /// The items of `field`: a JSON list, or text with commas, as often as its key comes.
+    pub(super) fn list(&self, field: &'static Field) -> Result<Vec<Arg<'a>>, Refusal> {
+        let mut items = Vec::new();
+        for raw in self.all(field) {
+            match Arg::new(field, raw) {
+                Some(arg) if arg.is_text && !arg.text.starts_with('[') => {
+                    let names = arg.text.split(',').map(str::trim).filter(|name| !name.is_empty());
+                    items.extend(names.map(|name| Arg { text: name.to_owned().into(), ..arg }));
+                }
+                Some(arg) if arg.text.starts_with('[') => {
+                    let names: Vec<String> = serde_json::from_str(&arg.text)
+                        .map_err(|_| arg.invalid("must be a list of names"))?;
+                    items.extend(names.iter().map(|name| Arg {
+                        field,
+                        text: name.trim().to_owned().into(),
+                        is_text: true,
+                    }));
+                }
+                other => items.extend(other),
+            }
+        }
+        Ok(items)
+    }
+
     pub(super) fn require(&self, field: &'static Field) -> Result<Arg<'a>, Refusal> {
         self.get(field).ok_or_else(|| {
             MissingField.because(format!("`{}` is required. {}", field.name, field.description))
         })
     }
 
-    /// Refuses a key that comes twice, and a field and its alias that disagree.
+    /// Refuses a key that comes twice, unless it is a list's, and a field and its alias that disagree.
     pub(super) fn refuse_repeats(&self, fields: &'static [Field]) -> Result<(), Refusal> {
         let twice = |name| self.0.iter().filter(|(key, _)| key == name).nth(1).is_some();
         let disagree = |field: &'static Field| {
             let mut values = self.all(field).filter_map(|raw| Arg::new(field, raw));
             values.next().is_some_and(|first| values.any(|other| other.text != first.text))
         };
-        let repeated = fields.iter().find(|field| {
+        let repeated = fields.iter().filter(|field| !field.is_list()).find(|field| {
             twice(field.name) || field.alias.is_some_and(|alias| twice(alias) || disagree(field))
         });
         repeated.map_or(Ok(()), |field| {

@@ -95,7 +95,7 @@ operations! {
     "Lists the operator's limits in the order in which they are checked, with the room left under \
      each and whether it blocks now. Read it before sizing a trade. No tool changes a limit.";
 
-    GetQuote "get_quote" READS &[ACCOUNT, INSTRUMENT],
+    GetQuote "get_quote" READS &[ACCOUNT, QUOTED, SEVERAL],
     "Gives the bid, ask and last price with their age. Every price that you send must be a \
      multiple of `tick_size`; one contract gains `point_value` when the price rises by 1.";
 
@@ -143,7 +143,7 @@ operations! {
 
     SubmitActions "submit_actions" TRADES
     &[ACCOUNT, ACTIONS, REPLY, DRY_RUN, KEY, REASONING, WAIT],
-    "Runs a list of buy, sell and hold decisions in order, at market. Give either `actions` or \
+    "Runs a list of decisions at market, in order but for targets that sell, which go first. Give either `actions` or \
      `reply`. Each element is judged alone: a bad one is DROPPED and the rest still run, so read \
      `results` and send again only what was refused. A sell only reduces a long position.";
 

@@ -10,10 +10,10 @@ use pitguard_risk::config::{AccountConfig, Config};
 use smol_str::StrExt;
 
 use super::field::{
-    ACCOUNT, DRY_RUN, INSTRUMENT, KEY, LIMIT, NEW_STOP, NEW_TARGET, ORDER_ID, POSITION, REASON,
-    REASONING, REDUCE_BY, VERBOSE, WAIT,
+    ACCOUNT, DRY_RUN, KEY, LIMIT, NEW_STOP, NEW_TARGET, ORDER_ID, POSITION, REASON, REASONING,
+    REDUCE_BY, VERBOSE, WAIT,
 };
-use super::field::{BAR_COUNT, CHARTED, INTERVAL};
+use super::field::{BAR_COUNT, CHARTED, INTERVAL, QUOTED, SEVERAL};
 use super::object::{Arg, Object};
 use super::order::{self, ParseContext};
 use super::{Call, Invalid, Operation, Options, PositionRef, Read, Request, Write, batch, wait};
@@ -23,6 +23,7 @@ const WAIT_MS_DEFAULT: u32 = 2000;
 const WAIT_MS_MAX: u32 = 30_000;
 const ORDERS_LISTED_DEFAULT: u32 = 50;
 const BARS_DEFAULT: u32 = 50;
+const QUOTES_MAX: usize = 100;
 
 /// Reads `call` for an agent that `may_see` some accounts, by their names in the config.
 ///
@@ -81,10 +82,7 @@ impl<'a> Reader<'a> {
             Operation::GetPositions => read(Read::Positions),
             Operation::GetOrders => read(self.orders()?),
             Operation::GetGuardrailStatus => read(Read::Guardrails),
-            Operation::GetQuote => {
-                let (instrument, spec) = self.context()?.instrument(&args.require(&INSTRUMENT)?)?;
-                read(Read::Quote(instrument, spec))
-            }
+            Operation::GetQuote => read(self.quotes()?),
             Operation::GetBars => self.bars(),
             Operation::CheckOrder => read(Read::Check(order::proposal(args, || self.context())?)),
             Operation::PlaceOrder => write(Write::Place(order::proposal(args, || self.context())?)),
@@ -146,6 +144,28 @@ impl<'a> Reader<'a> {
         let order_id = self.args.get(&ORDER_ID).as_ref().map(order_id).transpose()?;
         let limit = self.args.get(&LIMIT).map(|limit| limit.whole(u32::MAX)).transpose()?;
         Ok(Read::Orders { order_id, limit: limit.unwrap_or(ORDERS_LISTED_DEFAULT) as usize })
+    }
+
+    /// One name in `instrument` gets one quote. Any list, under either key, gets a list.
+    fn quotes(&self) -> Result<Read, Refusal> {
+        let (one, several) = (self.args.list(&QUOTED)?, self.args.list(&SEVERAL)?);
+        let count = one.len() + several.len();
+        if count == 0 {
+            return Err(MissingField.because("give `instrument`, or several as `instruments`"));
+        }
+        if count > QUOTES_MAX {
+            let detail =
+                format!("{count} instruments are named, limit {QUOTES_MAX}; split the list");
+            return Err(InvalidRequest.because(detail));
+        }
+        let context = self.context()?;
+        let all = one.iter().chain(&several).map(|name| context.instrument(name));
+        let all: Vec<_> = all.collect::<Result<_, _>>()?;
+        let is_plain = several.is_empty() && self.args.get(&QUOTED).is_some_and(|it| it.is_text);
+        Ok(match all[..] {
+            [(instrument, spec)] if is_plain => Read::Quote(instrument, spec),
+            _ => Read::Quotes(all),
+        })
     }
 
     fn bars(&self) -> Result<Request, Refusal> {

@@ -36,6 +36,7 @@ scripts!(
     ledger,
     limits,
     market_data,
+    targets,
     operator,
     pace,
     protection,

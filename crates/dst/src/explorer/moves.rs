@@ -23,6 +23,9 @@ pub(super) enum Move {
     Reduce(Qty),
     /// A batch that sells one and then buys one.
     SellThenBuy,
+    /// A batch whose target is one contract.
+    TargetOne,
+    ReadBars,
     Cancel(OrderId),
     Close,
     Flatten,
@@ -123,6 +126,7 @@ impl State<'_> {
         moves.extend([Move::Flatten, Move::TradeByHand(Side::Buy), Move::TradeByHand(Side::Sell)]);
         moves.push(Move::AskForNews);
         moves.extend((!self.world.judge.is_killed).then_some(Move::Kill));
+        moves.extend([Move::TargetOne, Move::ReadBars]);
         moves.extend([Move::Price(NEAR), Move::Price(-NEAR)]);
         // The longer wait outlasts one timeout.
         let timeouts = self.world.plan.timeouts;
@@ -153,10 +157,10 @@ impl State<'_> {
     pub(super) fn make_move(&mut self, step: &Move) -> Verdict<bool> {
         // No two moves are simultaneous, so the times of their fills tell which came first.
         self.world.sleep(Millis(1));
-        if *step == Move::AskForNews {
-            return self.ask_for_news().map(|()| false);
-        }
         if let Some((operation, fields)) = self.request(step) {
+            if operation.hints().read_only {
+                return self.read(operation, &fields).map(|()| false);
+            }
             let before = self.world.daemon.progress();
             self.call(operation, &fields)?;
             return Ok(self.world.daemon.progress() != before);
@@ -187,15 +191,17 @@ impl State<'_> {
         world.commit().map(|()| true)
     }
 
-    fn ask_for_news(&mut self) -> Verdict {
+    /// Asks a question and lets the broker answer it, which must leave the state as it was.
+    fn read(&mut self, operation: Operation, fields: &str) -> Verdict {
         self.world.daemon.tick(self.world.now);
         self.world.commit()?;
-        let mark = |it: &Self| (it.world.daemon.progress(), it.world.submits_in_flight().count());
-        let before = mark(self);
-        if let Some((operation, fields)) = self.request(&Move::AskForNews) {
-            self.call(operation, &fields)?;
-        }
-        Rule::RunsAtAll.holds(mark(self) == before, || "a wait changed something".to_owned())
+        while self.proceed()? {}
+        let state = |it: &Self| it.world.daemon.engine().map(|engine| engine.state().clone());
+        let before = state(self);
+        self.call(operation, fields)?;
+        while self.proceed()? {}
+        Rule::ReadsChangeNothing
+            .holds(state(self) == before, || format!("{operation} changed the state"))
     }
 
     pub(super) fn call(&mut self, operation: Operation, fields: &str) -> Verdict {
@@ -250,6 +256,16 @@ impl State<'_> {
                 (Operation::SubmitActions, format!(r#""actions":[{actions}],"dry_run":false"#))
             }
             Move::AskForNews => (Operation::WaitFor, about(r#""seconds":0"#.to_owned())),
+            Move::TargetOne => {
+                let (name, stop) = (self.listing.name, self.price() - Price::whole(NEAR));
+                let target = format!(
+                    r#"{{"action":"target","ticker":"{name}","pct":75,"stop_loss":{stop}}}"#
+                );
+                (Operation::SubmitActions, format!(r#""actions":[{target}],"dry_run":false"#))
+            }
+            Move::ReadBars => {
+                (Operation::GetBars, about(r#""interval":"1m","limit":1"#.to_owned()))
+            }
             Move::Cancel(id) => (Operation::CancelOrder, format!(r#""order_id":"{id}""#)),
             Move::Close => (Operation::ClosePosition, self.instrument_field()),
             Move::Flatten => (Operation::FlattenAccount, r#""reason":"enough""#.to_owned()),

@@ -139,7 +139,7 @@ impl<'a> State<'a> {
     }
 
     /// Delivers one frame, or else runs the next timer of a wait. Says whether there was either.
-    fn proceed(&mut self) -> Verdict<bool> {
+    pub(super) fn proceed(&mut self) -> Verdict<bool> {
         let world = &mut self.world;
         let proceeds = world.deliver_report()
             || world.deliver_command()?

@@ -34,16 +34,18 @@ impl Requests {
     }
 }
 
-/// A reduction names no side, and a share of cash or of a position names no quantity.
+/// A reduction names no side, and nor does a target. A share or an amount names no quantity.
 fn is_as_asked(words: &Value, terms: Terms) -> bool {
     let said = |keys: [&str; 2]| keys.into_iter().find_map(|key| words[key].as_str());
     let is_sized = match (&words["qty"], words["pct"].as_u64()) {
         (Value::Number(qty), None) => qty.as_str() == terms.qty.to_string(),
         (Value::Null, Some(pct)) => (1..=100).contains(&pct),
+        (Value::Null, None) => words["notional"].is_number() && words["action"] == "buy",
         _ => false,
     };
     let (instrument, side) = (terms.instrument.to_string(), terms.side.to_string());
     is_sized
         && said(["instrument", "ticker"]).is_some_and(|name| instrument.starts_with(name))
-        && said(["side", "action"]).is_none_or(|word| word.eq_ignore_ascii_case(&side))
+        && said(["side", "action"])
+            .is_none_or(|word| word == "target" || word.eq_ignore_ascii_case(&side))
 }

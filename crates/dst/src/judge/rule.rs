@@ -14,6 +14,8 @@ pub enum Rule {
     JournaledFirst,
     /// No order trades another way, or more, than its request or its element of a batch said.
     AsAsked,
+    /// A question changes nothing.
+    ReadsChangeNothing,
     /// No entry is sent past a cap on size, position or rate, or without a required stop, and no
     /// fill takes a position past its cap.
     WithinCaps,

@@ -19,6 +19,8 @@ const OPERATION_WEIGHTS: &[(u32, Operation)] = &[
     (2, Operation::FlattenAccount),
     (8, Operation::SubmitActions),
     (1, Operation::CheckOrder),
+    (2, Operation::GetBars),
+    (1, Operation::GetQuote),
     (4, Operation::WaitFor),
 ];
 
@@ -72,6 +74,11 @@ impl Agent<'_> {
             Operation::SetExits => format!("{instrument}{}", self.new_exits()),
             Operation::ReducePosition => format!(r#"{instrument},"qty":{}"#, self.size()),
             Operation::ClosePosition => instrument,
+            Operation::GetBars => format!(r#"{instrument},"interval":"5m","limit":3"#),
+            Operation::GetQuote => {
+                let all: Vec<_> = self.account.listings.iter().map(|it| it.name).collect();
+                format!(r#""instruments":{all:?}"#)
+            }
             Operation::SubmitActions => self.batch(),
             Operation::WaitFor => {
                 let (above, seconds) =
@@ -162,13 +169,17 @@ impl Agent<'_> {
     }
 
     fn action(&mut self) -> String {
-        let verb = self.rng.one_of(["buy", "buy", "sell", "sell", "sell", "hold"]);
+        let verb =
+            self.rng.one_of(["buy", "buy", "sell", "sell", "sell", "hold", "target", "target"]);
         let size = match self.rng.number(0..=9) {
             0 => String::new(),
-            1..=4 => format!(r#","pct":{}"#, self.rng.one_of([1, 5, 50, 100])),
+            1 if verb == "buy" => format!(r#","notional":{}"#, self.rng.one_of([900, 60_000])),
+            roll if roll <= 4 || verb == "target" => {
+                format!(r#","pct":{}"#, self.rng.one_of([1, 5, 50, 100]))
+            }
             _ => format!(r#","qty":{}"#, self.size()),
         };
-        let exits = if verb == "buy" { self.bracket(Side::Buy, self.last) } else { String::new() };
+        let exits = if verb == "sell" { String::new() } else { self.bracket(Side::Buy, self.last) };
         format!(r#"{{"ticker":"{}","action":"{verb}"{size}{exits}}}"#, self.listing.name)
     }
 }

@@ -31,6 +31,7 @@ const EXTRAS: &[&str] = &[
     "instrument_allowlist = ['SPY']",
     "max_order_value = 60000",
     "max_position_value = 90000",
+    "max_position_pct = 150",
     "no_hedging = true",
     "price_collar_pct = 0.1",
     "max_risk_per_trade = 60",

@@ -5,7 +5,7 @@ use std::ops::Neg;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Instrument, Percent, Price, Qty};
+use super::{Instrument, Money, Percent, Price, Qty};
 
 /// Buy or sell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -143,4 +143,8 @@ pub enum Size {
     Qty(Qty),
     /// A share of the cash when buying, and of the position when selling.
     Pct(Percent),
+    /// As many as this much money buys.
+    Notional(Money),
+    /// Whatever makes the holding this share of equity.
+    Target(Percent),
 }

@@ -136,3 +136,42 @@ fn a_bridge_that_spells_a_share_class_its_own_way_gets_that_spelling_back() {
     daemon.post("/v1/tools/close_position", &close);
     assert_eq!(bridge.expect("close_position")["instrument"], "BRK-B");
 }
+
+#[test]
+fn an_order_passes_while_a_bridge_owes_all_the_bars_that_it_may() {
+    let home = Home::new(BRIDGED);
+    let daemon = home.start();
+    let path = format!("/v1/bars?account=sim&instrument={}&interval=1h", MES.replace(' ', "+"));
+    let _older = daemon.bridge();
+    daemon.get(&path).is(403, "NOT_SUPPORTED");
+
+    let mut bridge = Bridge::open(daemon.address(), "Sim101");
+    bridge.send(&json!({"type": "hello", "protocol": 1, "token": home.read("link.token"),
+        "bridge": "script/2", "accounts": [{"name": "Sim101", "simulated": true}],
+        "capabilities": {"bars": true}}));
+    bridge.reconcile(&json!([]));
+    let mut order = market("BUY", 1);
+    order["wait_ms"] = json!(0);
+    eventually("the account", || (daemon.get("/v1/accounts/sim")["stale"] == false).then_some(()));
+    std::thread::scope(|scope| {
+        let ask = |_| (scope.spawn(|| daemon.get(&path)), bridge.expect("bars_request"));
+        let mut asked: Vec<_> = (0..32).map(ask).collect();
+        daemon.get(&path).is(429, "RATE_LIMITED");
+        let mut answer = |bar| {
+            let (call, request) = asked.pop().unwrap();
+            bridge
+                .send(&json!({"type": "bars", "request_id": request["request_id"], "bars": [bar]}));
+            call.join().unwrap()
+        };
+        answer(json!({"time": "noon"})).is(503, "BARS_UNAVAILABLE");
+        let time = "2020-01-06T10:00:00-05:00";
+        let bars = answer(
+            json!({"time": time, "open": 2, "high": 3.5, "low": 1, "close": 3, "volume": 7}),
+        );
+        assert_eq!(bars["bars"], json!([["2020-01-06T15:00:00Z", 2, 3.5, 1, 3, 7]]));
+
+        assert_eq!(daemon.order(&order)["order_id"], bridge.expect("submit")["order_id"]);
+        drop(bridge);
+        asked.into_iter().for_each(|(call, _)| _ = call.join().unwrap().is(403, "LINK_DOWN"));
+    });
+}

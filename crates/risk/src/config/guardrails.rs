@@ -37,6 +37,8 @@ settings! {
         "max_order_value" => max_order_value: Option<Money>, some(Item::positive);
         /// The most that one product's worst-case position may be worth.
         "max_position_value" => max_position_value: Option<Money>, some(Item::positive);
+        /// The same, in per cent of equity.
+        "max_position_pct" => max_position_pct: Option<Percent>, some(Item::positive);
         /// Whether a short position is ruled out.
         "long_only" => long_only: bool, Item::flag;
         /// Whether opposite positions in one underlying are ruled out.

@@ -89,6 +89,7 @@ const BUILT_IN: &[BuiltIn] = chain! {
     price::price_collar_pct, Order, |set| set.price_collar_pct.is_some();
     price::max_order_value, Order, |set| set.max_order_value.is_some();
     price::max_position_value, Order, |set| set.max_position_value.is_some();
+    price::max_position_pct, Order, |set| set.max_position_pct.is_some();
     risk::require_stop, Stop, |set| set.require_stop;
     risk::max_risk_per_trade, Stop, |set| set.max_risk_per_trade.is_some();
     risk::loss_budget, Stop, risk::has_budget;
@@ -233,6 +234,7 @@ pub fn needs_quote(account: &AccountConfig, order: &Proposal) -> bool {
     (order.bracket.is_some() && (terms.limit_price.is_none() || limits_risk(limits)))
         || (limits.price_collar_pct.is_some() && !terms.is_market())
         || limits.max_order_value.or(limits.max_position_value).is_some()
+        || limits.max_position_pct.is_some()
         || comparisons.any(|comparison| comparison.fact == Fact::OrderValue)
 }
 

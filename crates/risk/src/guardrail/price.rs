@@ -3,6 +3,7 @@
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{Money, Qty};
 
+use super::readiness::stale;
 use super::{Case, Notes, Unit, Verdict};
 
 pub(super) fn price_collar_pct(case: &Case, notes: &mut Notes) -> Verdict {
@@ -45,6 +46,27 @@ pub(super) fn max_position_value(case: &Case, notes: &mut Notes) -> Verdict {
         limit,
         code,
     )
+}
+
+pub(super) fn max_position_pct(case: &Case, notes: &mut Notes) -> Verdict {
+    let Some(pct) = case.for_entries(case.limits().max_position_pct) else { return Ok(()) };
+    let equity = case
+        .facts
+        .equity
+        .ok_or_else(|| stale("max_position_pct needs equity, which is unknown"))?;
+    let (what, limit) = ("worst-case value of the position", equity.at_least_zero().percent(pct));
+    worth_at_most(
+        case,
+        notes,
+        what,
+        case.worst_in_product(),
+        Some(limit),
+        ReasonCode::MaxPositionPct,
+    )
+    .map_err(|mut refusal| {
+        refusal.detail += &format!(". One position may be {pct}% of the equity of {equity}");
+        refusal
+    })
 }
 
 fn worth_at_most(

@@ -72,6 +72,7 @@ impl Recheck {
                 size::long_only,
                 size::no_hedging,
                 price::max_position_value,
+                price::max_position_pct,
             ]],
             Self::Budget => &[&[risk::loss_budget]],
         };

@@ -108,6 +108,12 @@ impl Exposure {
         self.furthest(side) + self.unfilled(side).total()
     }
 
+    /// How far the position will go in the direction of `side` once every market order has filled.
+    pub fn after_market_orders(&self, side: Side) -> Qty {
+        let at_market = |side| self.unfilled(side).imminent + self.unfilled(side).queued;
+        self.furthest(side) + at_market(side) - at_market(side.opposite())
+    }
+
     /// The largest that the position could get, either way.
     pub fn worst_size(&self) -> Qty {
         self.worst(Side::Buy).max(self.worst(Side::Sell))

@@ -14,6 +14,7 @@ fn summary(action: &Action) -> String {
     match action {
         Action::Hold => "HOLD".into(),
         Action::Trade(trade) => trade.side.to_string(),
+        Action::Target(target) => format!("target {} {}", target.instrument, target.pct),
         Action::Dropped { refusal, .. } => refusal.reason_code.to_string(),
     }
 }

@@ -17,7 +17,8 @@ fn unset_guardrails(account: &AccountConfig, found: &mut Findings) {
     let mut basic = vec![("daily_loss_halt", set.daily_loss_halt.is_some())];
     if account.asset_class == AssetClass::Equities {
         basic.push(("max_order_value", set.max_order_value.is_some()));
-        basic.push(("max_position_value", set.max_position_value.is_some()));
+        let is_capped = set.max_position_value.is_some() || set.max_position_pct.is_some();
+        basic.push(("max_position_value", is_capped));
     }
     if account.asset_class == AssetClass::Futures || account.mode == Mode::Live {
         basic.push(("instrument_allowlist", set.instrument_allowlist.is_some()));

@@ -105,3 +105,36 @@ fn the_starter_config_lets_a_portfolio_that_has_gained_move_whole_into_another_s
     let bought = submit(&daemon, &rotation).is(200, "DONE")["results"][1].clone();
     assert!(bought["qty"].as_f64().unwrap() * 300.0 > 10_000.0, "{bought}");
 }
+
+#[test]
+fn ten_targets_of_a_tenth_spend_everything_and_a_cap_holds_the_next() {
+    let (home, daemon) = long_four("max_position_pct = 25");
+    let mut tickers = vec!["AA", "BB", "CC", "DD", "EE", "FF", "GG", "HH", "II"];
+    for ticker in &tickers {
+        home.cli(&["sim", "price", ticker, "50"]).ok();
+    }
+    tickers.push("SPY");
+    let target = |ticker: &str, pct| json!({"ticker": ticker, "action": "target", "pct": pct});
+    submit(&daemon, &tickers.iter().map(|it| target(it, 10)).collect()).is(200, "DONE");
+    assert_eq!(fills(&home)[1..3], ["SELL 2 SPY", "BUY 20 AA"]);
+    assert_eq!(daemon.get("/v1/accounts/sim")["cash"], 0);
+
+    let more = json!([target("AA", 2), target("BB", 26), {"ticker": "QQQ", "action": "buy", "notional": 450}]);
+    let answer = submit(&daemon, &more).is(200, "PARTIAL");
+    assert_eq!(answer["results"][1]["reason_code"], "MAX_POSITION_PCT");
+    assert_eq!(fills(&home)[11..], ["SELL 16 AA", "BUY 1.5 QQQ"]);
+}
+
+#[test]
+fn several_quotes_come_at_once_however_the_list_is_written() {
+    let (_home, daemon) = long_four("");
+    let list = |names: Value| json!({"account": "sim", "instruments": names});
+    for answer in [
+        daemon.get("/v1/quote?account=sim&instruments=QQQ,spy"),
+        daemon.get("/v1/quote?account=sim&instruments=QQQ&instruments=SPY"),
+        daemon.post("/v1/tools/get_quote", &list(json!(["QQQ", "SPY"]))),
+    ] {
+        assert_eq!([&answer["quotes"][0]["last"], &answer["quotes"][1]["last"]], [300, 500]);
+    }
+    daemon.post("/v1/tools/get_quote", &list(json!(vec!["SPY"; 101]))).is(422, "INVALID_REQUEST");
+}
