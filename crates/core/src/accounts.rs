@@ -12,7 +12,7 @@ use pitguard_risk::config::Config;
 use pitguard_risk::guardrail::Chain;
 
 use crate::context::{AccountMut, AccountRef, Directions};
-use crate::execution::Closer;
+use crate::execution::{Closer, Trails};
 use crate::links::{Link, Origin};
 use crate::monitors;
 use crate::news::News;
@@ -48,6 +48,7 @@ struct Session {
     link: Option<LinkId>,
     reconciler: Reconciler,
     closer: Closer,
+    trails: Trails,
     expiry: monitors::ExpiryWatch,
     timers: Timers,
 }
@@ -155,6 +156,7 @@ impl Accounts {
             AccountMut::new(writer, &mut session.reconciler, link, &self.chain, &self.directions);
         monitors::keep_time(&mut account);
         let result = work(&mut account, &mut session.closer);
+        session.trails.follow(&mut account);
         monitors::supervise(&mut account, &mut session.closer);
         session.expiry.warn(&mut account);
 
@@ -252,7 +254,7 @@ impl Accounts {
         self.links.get_mut(&id)
     }
 
-    /// Keeps a quote, and shows its price to the waits on the link's accounts.
+    /// Keeps a quote, and shows its price to the waits and the trailing stops of the link's accounts.
     pub(crate) fn take_quote(&mut self, now: Now, id: LinkId, quote: Quote) {
         let Some(link) = self.links.get_mut(&id) else { return };
         link.take_quote(now.mono, quote);
@@ -260,6 +262,13 @@ impl Accounts {
             link.serves
                 .values()
                 .for_each(|name| self.news.take_price(name, quote.instrument, last));
+        }
+        let trails = |name: &&Name| {
+            let wanted = self.state.ledger(name).and_then(|it| it.wanted.get(&quote.instrument));
+            wanted.is_some_and(|wanted| wanted.trail.is_some())
+        };
+        for name in link.serves.values().filter(trails).cloned().collect::<Vec<_>>() {
+            self.update(now, &name, |_, _| ());
         }
     }
 

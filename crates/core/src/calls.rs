@@ -320,8 +320,17 @@ fn must_wait(account: &mut AccountMut, request: &Request) -> bool {
                     || (!opposes && awaits_figures(view, instrument)));
             (needs_price && account.awaits_quote(instrument)) || awaits_legs
         }
-        Request::Write(_, Write::Reduce(held, _) | Write::SetExits { held, .. }, _) => {
+        Request::Write(_, Write::Reduce(held, _), _) => {
             execution::instrument_of(view, *held).is_ok_and(|it| view.awaits_legs(it))
+        }
+        Request::Write(_, Write::SetExits(exits), _) => {
+            let Ok(instrument) = execution::instrument_of(view, exits.held) else { return false };
+            view.awaits_legs(instrument)
+                || (exits.trail.is_some() && account.awaits_quote(instrument))
+        }
+        Request::Write(_, Write::Modify(change), _) => {
+            let Ok(order) = execution::changed_order(view, change) else { return false };
+            needs_quote(view.settings, &order) && account.awaits_quote(order.terms.instrument)
         }
         Request::Write(_, Write::Actions { actions, .. }, _) => batch_must_wait(account, actions),
         _ => false,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pitguard_model::link::{BarsQuery, Brackets, Capabilities, Command, DaemonFrame};
-use pitguard_model::order::{Actor, Order};
+use pitguard_model::order::{Actor, Order, OrderEvent, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{Instrument, Millis, Money, Name, Now, OrderId, Price, Side, Spec};
 use pitguard_risk::config::{AccountConfig, Config, Guardrails, Mode};
@@ -108,6 +108,14 @@ impl<'a> AccountRef<'a> {
         self.fresh_quote(instrument)?.touch(side)
     }
 
+    /// The order with this id, if it is one that an agent may act on.
+    pub(crate) fn own_order(&self, id: &OrderId) -> Result<&'a Order, Refusal> {
+        self.ledger.orders.get(id).filter(|order| order.role != Role::Manual).ok_or_else(|| {
+            let detail = format!("pitguard placed no order {id} on this account; see get_orders");
+            ReasonCode::UnknownOrder.because(detail)
+        })
+    }
+
     /// The latest mark or fill.
     pub(crate) fn mark(&self, instrument: Instrument) -> Option<Price> {
         self.sync.valuation().mark(self.ledger, instrument)
@@ -192,11 +200,21 @@ impl<'a> AccountRef<'a> {
     /// The worst cases that new risk is judged by. They count the entries that drew an error too,
     /// for as long as those may be working all the same.
     pub(crate) fn worst_cases(&self) -> AccountWorstCase {
+        self.worst_cases_without(None)
+    }
+
+    /// The same, as if the rest of the order with this id had been cancelled.
+    pub(crate) fn worst_cases_without(&self, id: Option<&OrderId>) -> AccountWorstCase {
+        let mut ended = id.and_then(|id| self.ledger.orders.get(id)).cloned();
+        ended.iter_mut().for_each(|order| order.advance(OrderEvent::Cancelled));
         let doubted: Vec<_> = self.sync.doubted_entries(self.ledger).collect();
         let mut instruments = self.instruments();
         instruments.extend(doubted.iter().map(|entry| entry.terms.instrument));
         let case = |instrument| {
             let mut holding = self.holding(instrument);
+            if let Some(ended) = &ended {
+                holding.orders.iter_mut().filter(|it| it.id == ended.id).for_each(|it| *it = ended);
+            }
             holding.orders.extend(doubted.iter().filter(|it| it.terms.instrument == instrument));
             (instrument, worst_case(&holding))
         };

@@ -3,7 +3,7 @@
 use pitguard_model::order::{Order, OrderState, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{
-    Instrument, Name, OrderId, OrderType, Percent, Price, Qty, Side, Size, Terms,
+    Bracket, Instrument, Name, OrderId, OrderType, Percent, Price, Qty, Side, Size, Terms,
 };
 use pitguard_risk::guardrail::{Check, Violation};
 use serde::{Deserialize, Serialize};
@@ -259,10 +259,25 @@ pub enum Subject {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         waits: bool,
     },
+    /// A change to an order.
+    Change(Box<ChangedOrder>),
     /// New prices for a position's exits.
     Exits(Box<MovedExits>),
     /// The elements of a batch, in order.
     Batch(Vec<Receipt>),
+}
+
+/// What `modify_order` makes of an order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangedOrder {
+    /// The order.
+    pub order_id: OrderId,
+    /// Its new size, filled part included, and its new prices.
+    pub terms: Terms,
+    /// Its new bracket.
+    pub bracket: Option<Bracket>,
+    /// Whether the broker must be told. A bracket that pitguard places itself is no concern of it.
+    pub is_sent: bool,
 }
 
 /// What `set_exits` did.
@@ -274,6 +289,12 @@ pub struct MovedExits {
     pub stop_loss: Option<Price>,
     /// Where its targets go.
     pub take_profit: Option<Price>,
+    /// How much of the position gets that target, if not all of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub qty: Option<Qty>,
+    /// How far behind the best price its stops follow from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trail: Option<Price>,
     /// Whether a stop moves further away, which is not getting out.
     pub loosens: bool,
     /// The orders that were moved or placed.

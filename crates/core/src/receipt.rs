@@ -2,10 +2,10 @@
 
 use pitguard_model::order::{Order, OrderState, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
-use pitguard_model::value::OrderId;
+use pitguard_model::value::{OrderId, Qty};
 
 use crate::account::AccountLedger;
-use crate::outcome::{MovedExits, Outcome, Placed, Receipt, Status, Subject};
+use crate::outcome::{ChangedOrder, MovedExits, Outcome, Placed, Receipt, Status, Subject};
 
 pub(crate) fn read(ledger: Option<&AccountLedger>, receipt: &Receipt) -> Outcome {
     let (id, account, subject, replayed) = match receipt {
@@ -20,6 +20,9 @@ pub(crate) fn read(ledger: Option<&AccountLedger>, receipt: &Receipt) -> Outcome
             let target_id = (close_id != id).then(|| close_id.clone());
             let blank = Outcome { instrument: *instrument, target_id, ..blank.clone() };
             Some(of_close(blank, ledger, close_id))
+        }
+        Subject::Change(changed) => {
+            Some(of_change(ledger, ledger.orders.get(&changed.order_id)?, changed))
         }
         Subject::Exits(moved) => Some(of_exits(blank.clone(), ledger, moved)),
         Subject::Batch(elements) => {
@@ -130,6 +133,33 @@ fn of_cancel(blank: Outcome, order: &Order) -> Outcome {
     progress(outcome.about(order.terms), !order.state.is_live(), failure)
 }
 
+/// The order's own outcome, once the change has been made or has failed.
+fn of_change(ledger: &AccountLedger, order: &Order, changed: &ChangedOrder) -> Outcome {
+    let outcome = of_order(ledger, order);
+    let is_made = (order.terms, order.bracket) == (changed.terms, changed.bracket);
+    if let Some(held) = of_held_change(ledger, order) {
+        return held;
+    }
+    match order.refused_command.as_deref() {
+        _ if is_made || !order.state.is_live() => outcome,
+        Some(refusal) if refusal.reason_code != ReasonCode::BrokerRejected => {
+            Outcome { status: Status::Blocked, ..outcome }.because(refusal.clone())
+        }
+        None if order.unconfirmed.is_empty() => outcome,
+        failure => progress(outcome, false, failure.cloned()),
+    }
+}
+
+/// The order as it would be, if a change to it waits for the operator.
+pub(crate) fn of_held_change(ledger: &AccountLedger, order: &Order) -> Option<Outcome> {
+    let held = order.held_change.as_ref()?;
+    let changed =
+        of_order(ledger, &Order { terms: held.terms, bracket: held.bracket, ..order.clone() });
+    let detail =
+        "this change waits for the operator's approval, and until then the order works as it was";
+    Some(Outcome { status: Status::Held, detail: Some(detail.to_owned()), ..changed })
+}
+
 fn of_close(blank: Outcome, ledger: &AccountLedger, id: &OrderId) -> Outcome {
     let failure = ledger.closes.failed.get(id).map(|(_, refusal)| refusal.clone());
     let is_running = ledger.closes.running.iter().any(|close| close.id == *id);
@@ -138,6 +168,9 @@ fn of_close(blank: Outcome, ledger: &AccountLedger, id: &OrderId) -> Outcome {
 
 fn of_exits(blank: Outcome, ledger: &AccountLedger, moved: &MovedExits) -> Outcome {
     let mut exits: Vec<_> = moved.orders.iter().filter_map(|id| ledger.orders.get(id)).collect();
+    if moved.qty.is_some() || moved.trail.is_some() {
+        return of_all_exits(blank, ledger, moved);
+    }
     // Where a link cannot move an order, or one had to make room, new orders take their places.
     let is_rebuilt =
         exits.is_empty() || exits.iter().any(|exit| exit.state == OrderState::Cancelled);
@@ -158,6 +191,29 @@ fn of_exits(blank: Outcome, ledger: &AccountLedger, moved: &MovedExits) -> Outco
     let failure = exits.iter().find_map(refusal);
     let is_missing = exits.is_empty() && !ledger.positions.qty(moved.instrument).is_zero();
     let is_done = failure.is_none() && !is_missing && exits.iter().all(is_in_place);
+    let exits = Some(exits.iter().map(|exit| of_order(ledger, exit)).collect());
+    progress(Outcome { instrument: Some(moved.instrument), exits, ..blank }, is_done, failure)
+}
+
+/// A part's target and a trail are in place once every exit of the position is.
+fn of_all_exits(blank: Outcome, ledger: &AccountLedger, moved: &MovedExits) -> Outcome {
+    let exits: Vec<_> =
+        ledger.orders.open_in(moved.instrument).filter(|it| it.role.is_our_exit()).collect();
+    let resting = |is_meant: &dyn Fn(&Order) -> bool| -> Qty {
+        exits.iter().filter(|exit| is_meant(exit)).map(|exit| exit.resting()).sum()
+    };
+    let wanted = ledger.wanted.get(&moved.instrument);
+    let has_all = wanted.is_none_or(|wanted| {
+        let has_target = |target| {
+            resting(&|it| it.terms.limit_price == Some(target)) >= wanted.targeted_at(target)
+        };
+        resting(&Order::is_stop_market) >= wanted.required()
+            && moved.take_profit.is_none_or(has_target)
+    });
+    let is_in_place =
+        |exit: &&Order| exit.state == OrderState::Working && exit.wanted_price.is_none();
+    let is_done = has_all && exits.iter().all(is_in_place);
+    let failure = exits.iter().find_map(|exit| exit.refused_command.as_deref().cloned());
     let exits = Some(exits.iter().map(|exit| of_order(ledger, exit)).collect());
     progress(Outcome { instrument: Some(moved.instrument), exits, ..blank }, is_done, failure)
 }

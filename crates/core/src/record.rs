@@ -126,6 +126,8 @@ pub enum Record {
     Execution(Box<Execution>),
     /// The daemon sent a cancel or a change of its own.
     Supervision(Supervision),
+    /// A trailing stop has followed the price: no stop of the position is to be looser than `stop`.
+    Trailed { account: Name, instrument: Instrument, stop: Price },
     /// A cancel or a change was not carried out. It has no `request_id` if it was never sent.
     CommandFailed {
         account: Name,
@@ -335,7 +337,14 @@ impl Supervision {
     pub fn change(&self) -> Option<Modify> {
         let Self { qty, limit_price, stop_price, .. } = *self;
         let changes = qty.is_some() || limit_price.or(stop_price).is_some();
-        changes.then(|| Modify { order_id: self.order_id.clone(), qty, limit_price, stop_price })
+        changes.then(|| Modify {
+            order_id: self.order_id.clone(),
+            qty,
+            limit_price,
+            stop_price,
+            stop_loss: None,
+            take_profit: None,
+        })
     }
 }
 
@@ -424,6 +433,7 @@ impl Record {
             | Self::OrderStatus { account, .. }
             | Self::Supervision(Supervision { account, .. })
             | Self::CommandFailed { account, .. }
+            | Self::Trailed { account, .. }
             | Self::CancelStuck { account, .. }
             | Self::StillUnreconciled { account, .. }
             | Self::Unprotected { account, .. }

@@ -25,7 +25,11 @@ pub fn redecide(
             loosening(facts, account, order).map(|()| Status::Sent)
         }
         operation => chain.verdict(facts, account, order).map(|()| {
-            let held = account.guardrails.human_confirm && operation != Verb::Approve;
+            // Whether a change adds risk depends on the order as it was, which is not recorded.
+            let is_harmless = operation == Verb::Operation(Operation::ModifyOrder)
+                && decision.status == Status::Submitted;
+            let held =
+                account.guardrails.human_confirm && operation != Verb::Approve && !is_harmless;
             if held { Status::Held } else { Status::Submitted }
         }),
     })

@@ -42,6 +42,8 @@ pub(crate) enum Condition {
     StopWorking(OrderId),
     /// A bracket has filled, and the bridge has not reported its exits.
     AwaitingLegs(Instrument),
+    /// A position has a trailing stop, which needs its quotes.
+    Trailing(Instrument),
     /// A position lacks some of its required stops. This is the position's own clock.
     StopMissing(Instrument),
     /// The daemon has placed a missing stop again.

@@ -95,7 +95,7 @@ impl Profile {
 
     /// What such a broker does itself.
     pub fn capabilities(self) -> Capabilities {
-        let all = Capabilities::ALL;
+        let all = Capabilities { modify_bracket: true, ..Capabilities::ALL };
         match self {
             Self::Full => all,
             Self::NoBrackets => Capabilities { brackets: Brackets::None, ..all },

@@ -17,6 +17,7 @@ pub(super) fn split(ledger: &mut AccountLedger, now: Timestamp, stock: Instrumen
         // A broker may round either way, and its stop must not look looser than the required one.
         let away = if wanted.side == Side::Buy { Rounding::Down } else { Rounding::Up };
         let restate = |price: Price| Spec::STOCK.round(stock, ratio.of_price(price), away);
+        wanted.trail = wanted.trail.map(|distance| ratio.of_price(distance));
         let (mut old_total, mut total) = Default::default();
         for exit in &mut wanted.exits {
             (exit.stop, exit.target) = (exit.stop.map(restate), exit.target.map(restate));

@@ -18,4 +18,4 @@ pub use ledger::AccountLedger;
 pub(crate) use ledger::LEGS_EXPECTED_WITHIN;
 pub(crate) use pace::DuplicateKey;
 pub(crate) use update::apply;
-pub(crate) use wanted::{Due, WantedExits, WayOut};
+pub(crate) use wanted::{Due, SPLIT_OFF_PAUSE, WantedExits, WayOut};

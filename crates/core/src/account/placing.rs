@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use pitguard_model::link::OrderReport;
 use pitguard_model::order::{
-    Actor, ApprovalRequest, Leg, Order, OrderEvent, OrderState, Proposal, Role, Unconfirmed,
-    WantedExit,
+    Actor, ApprovalRequest, HeldChange, Leg, Order, OrderEvent, OrderState, Proposal, Role,
+    Unconfirmed, WantedExit,
 };
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{Instrument, Millis, OrderId, OrderType, Price, Qty, Side, Terms, Tif};
@@ -17,7 +17,7 @@ use super::ledger::{AccountLedger, UsedKey};
 use super::orders::Orders;
 use super::pace::DuplicateKey;
 use super::wanted::{Due, WantedExits, WayOut};
-use crate::outcome::{MovedExits, Receipt, Status, Subject};
+use crate::outcome::{ChangedOrder, MovedExits, Receipt, Status, Subject};
 use crate::record::{Decision, Placement, Supervision};
 
 pub(super) fn take_decision(ledger: &mut AccountLedger, now: Timestamp, decision: &Decision) {
@@ -39,6 +39,7 @@ pub(super) fn take_decision(ledger: &mut AccountLedger, now: Timestamp, decision
             ledger.closes.renew(|close| close.id == *close_id);
         }
         Some(Subject::Cancel(target)) => cancel_for_agent(ledger, now, id, target),
+        Some(Subject::Change(changed)) => change_order(ledger, now, decision, changed),
         Some(Subject::Exits(moved)) => move_exits(ledger, now, moved),
         _ => {}
     }
@@ -77,10 +78,7 @@ fn place(
     uncount(ledger, id);
     if ledger.orders.change(id, now, approve).is_none() {
         let state = match (decision.status, &placement.queued) {
-            (Status::Held, _) => {
-                let (agent, reason) = (decision.agent.name().into(), decision.reason.clone());
-                OrderState::Held(ApprovalRequest { agent, reason }.into())
-            }
+            (Status::Held, _) => OrderState::Held(approval_request(decision).into()),
             (_, Some(wait)) => OrderState::Queued(wait.clone()),
             (_, None) => OrderState::PendingNew,
         };
@@ -212,16 +210,75 @@ fn cancel_for_agent(ledger: &mut AccountLedger, now: Timestamp, request: &OrderI
 
 fn move_exits(ledger: &mut AccountLedger, now: Timestamp, moved: &MovedExits) {
     for id in &moved.orders {
-        change(ledger, now, id, |exit| {
-            exit.wanted_price = moved.price_for(exit).filter(|_| exit.state.is_live());
-            exit.refused_command = None;
-            exit.advance(OrderEvent::CommandsChanged);
-        });
+        want_at(ledger, now, id, |exit| moved.price_for(exit));
     }
     let held = ledger.positions.qty(moved.instrument).abs();
-    if let Some(wanted) = wanted_exits(ledger, moved.instrument) {
-        wanted.set_all(held, moved.stop_loss, moved.take_profit);
+    if moved.qty.is_some() || moved.trail.is_some() {
+        require_working_stops(ledger, moved.instrument, |stop| !stop.role.protects());
     }
+    if let Some(wanted) = wanted_exits(ledger, moved.instrument) {
+        wanted.take(now, held, moved);
+    }
+}
+
+/// Tightens each stop of the position that is looser than `stop`, and gives that one to the rest.
+pub(super) fn trail(
+    ledger: &mut AccountLedger,
+    now: Timestamp,
+    instrument: Instrument,
+    stop: Price,
+) {
+    let held = ledger.positions.qty(instrument).abs();
+    let Some(wanted) = wanted_exits(ledger, instrument) else { return };
+    wanted.tighten(held, stop);
+    let side = wanted.side.opposite();
+    let is_looser = |order: &&Order| {
+        let is_a_stop =
+            order.role.is_our_exit() && order.is_stop_market() && order.terms.side == side;
+        is_a_stop && order.intended_price().is_some_and(|it| side.signed(it - stop).is_positive())
+    };
+    let looser = ledger.orders.open_in(instrument).filter(is_looser).map(|it| it.id.clone());
+    for id in looser.collect::<Vec<_>>() {
+        want_at(ledger, now, &id, |_| Some(stop));
+    }
+}
+
+fn want_at(
+    ledger: &mut AccountLedger,
+    now: Timestamp,
+    id: &OrderId,
+    price: impl FnOnce(&Order) -> Option<Price>,
+) {
+    change(ledger, now, id, |exit| {
+        exit.wanted_price = price(exit).filter(|_| exit.state.is_live());
+        exit.refused_command = None;
+        exit.advance(OrderEvent::CommandsChanged);
+    });
+}
+
+fn change_order(
+    ledger: &mut AccountLedger,
+    at: Timestamp,
+    decision: &Decision,
+    changed: &ChangedOrder,
+) {
+    let (request_id, terms, bracket) = (decision.order_id.clone(), changed.terms, changed.bracket);
+    change(ledger, at, &changed.order_id, |order| {
+        (order.held_change, order.refused_command) = (None, None);
+        if decision.status == Status::Held {
+            let request = approval_request(decision);
+            order.held_change = Some(HeldChange { request_id, at, request, terms, bracket }.into());
+        } else if changed.is_sent {
+            let bracket = bracket.filter(|_| bracket != order.bracket);
+            order.send_command(Unconfirmed::Replace { request_id, at, terms, bracket });
+        } else {
+            order.bracket = bracket;
+        }
+    });
+}
+
+fn approval_request(decision: &Decision) -> ApprovalRequest {
+    ApprovalRequest { agent: decision.agent.name().into(), reason: decision.reason.clone() }
 }
 
 pub(super) fn send_command(ledger: &mut AccountLedger, now: Timestamp, command: &Supervision) {
@@ -238,6 +295,7 @@ pub(super) fn send_command(ledger: &mut AccountLedger, now: Timestamp, command: 
                 request_id,
                 at: now,
                 terms: change.made_to(order.intended()),
+                bracket: None,
             },
             None => Unconfirmed::Cancel { request_id, at: now },
         });

@@ -37,6 +37,7 @@ pub(crate) fn apply(ledger: &mut AccountLedger, now: Timestamp, record: &Record)
         Record::OrderStatus { order_id, status, refusal, .. } => {
             placing::set_status(ledger, now, order_id, *status, refusal.clone());
         }
+        Record::Trailed { instrument, stop, .. } => placing::trail(ledger, now, *instrument, *stop),
         Record::Supervision(command) => placing::send_command(ledger, now, command),
         Record::CommandFailed { order_id, request_id, refusal, .. } => {
             placing::fail_command(ledger, now, order_id, request_id.as_ref(), refusal);

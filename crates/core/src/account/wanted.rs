@@ -4,6 +4,12 @@ use jiff::Timestamp;
 use pitguard_model::order::WantedExit;
 use pitguard_model::value::{Millis, OrderId, Price, Qty, Side};
 
+use crate::outcome::MovedExits;
+
+/// A part that is split off for a target has no stop for a moment. A run of such requests may take
+/// the whole position through that once, and must then pause for this long.
+pub(crate) const SPLIT_OFF_PAUSE: Millis = Millis::seconds(5);
+
 /// One position's required stops and its targets.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct WantedExits {
@@ -11,6 +17,10 @@ pub(crate) struct WantedExits {
     pub(crate) side: Side,
     /// They never add up to more than the position. The oldest comes first.
     pub(crate) exits: Vec<WantedExit>,
+    /// How far behind the best price the stops follow, if they do.
+    pub(crate) trail: Option<Price>,
+    /// When the last part was split off for a target of its own, and how much has been in that run.
+    pub(super) split_off: Option<(Timestamp, Qty)>,
     pub(crate) due: Due,
     /// Whether the broker has refused a stop that was placed for a missing one.
     pub(crate) refused: bool,
@@ -41,6 +51,8 @@ impl WantedExits {
         Self {
             side,
             exits: Vec::new(),
+            trail: None,
+            split_off: None,
             due: Due::AfterGrace,
             refused: false,
             replaced_at: Vec::new(),
@@ -73,8 +85,56 @@ impl WantedExits {
         self.replaced_at.push(at);
     }
 
+    /// How much of the position has its target at `price`.
+    pub(crate) fn targeted_at(&self, price: Price) -> Qty {
+        self.exits.iter().filter(|exit| exit.target == Some(price)).map(|exit| exit.qty).sum()
+    }
+
+    /// How much has been split off for targets with no pause as long as `SPLIT_OFF_PAUSE`.
+    pub(crate) fn just_split_off(&self, now: Timestamp) -> Qty {
+        let recent = self.split_off.filter(|(at, _)| Millis::apart(*at, now) < SPLIT_OFF_PAUSE);
+        recent.map_or(Qty::ZERO, |(_, qty)| qty)
+    }
+
+    /// Wants what `set_exits` has asked for, on a position of size `held`.
+    pub(crate) fn take(&mut self, now: Timestamp, held: Qty, moved: &MovedExits) {
+        self.trail = moved.trail.or(self.trail.filter(|_| !moved.loosens));
+        let part = moved.qty.zip(moved.take_profit);
+        self.set_all(held, moved.stop_loss, moved.take_profit.filter(|_| part.is_none()));
+        if let Some((qty, target)) = part {
+            let more = (qty - self.targeted_at(target)).at_least_zero();
+            self.give_target(more, target);
+            (self.due, self.split_off) = (Due::Now, Some((now, self.just_split_off(now) + more)));
+        }
+        self.exits.retain(|exit| exit.stop.or(exit.target).is_some());
+    }
+
+    /// Gives `target` to `qty` more of the position: first to what has none, then to what has the furthest.
+    fn give_target(&mut self, qty: Qty, target: Price) {
+        let (side, wanted) = (self.side, self.targeted_at(target) + qty);
+        let mut others: Vec<_> =
+            self.exits.iter().map(|exit| exit.target).filter(|it| *it != Some(target)).collect();
+        others.sort_by_key(|other| other.map(|price| -side.signed(price)));
+        for other in others {
+            let more = wanted - self.targeted_at(target);
+            self.change(more, |exit| exit.target == other, |exit| exit.target = Some(target));
+        }
+    }
+
+    /// Requires a stop no looser than `stop` for the whole position, of size `held`.
+    pub(super) fn tighten(&mut self, held: Qty, stop: Price) {
+        self.set_all(held, None, None);
+        if self.required() < held {
+            self.due = Due::Now;
+        }
+        for exit in &mut self.exits {
+            let stops = exit.stop.into_iter().chain([stop]);
+            exit.stop = stops.max_by_key(|price| self.side.signed(*price));
+        }
+    }
+
     /// Gives the whole position, of size `held`, this stop or this target or both.
-    pub(crate) fn set_all(&mut self, held: Qty, stop: Option<Price>, target: Option<Price>) {
+    fn set_all(&mut self, held: Qty, stop: Option<Price>, target: Option<Price>) {
         let rest = held - self.qty();
         if rest.is_positive() {
             self.exits.push(WantedExit { qty: rest, stop: None, target: None, order_id: None });

@@ -12,7 +12,7 @@ use super::room;
 use crate::context::AccountRef;
 use crate::monitors::obstacles_to_live;
 use crate::outcome::Outcome;
-use crate::receipt::of_order;
+use crate::receipt::{of_held_change, of_order};
 use crate::view::{
     AccountFigures, AccountOverview, AccountSummary, HeldOrder, Position, QuoteView, Stop,
 };
@@ -21,12 +21,15 @@ pub(crate) fn overview(account: AccountRef) -> AccountOverview {
     let (ledger, closes) = (account.ledger, &account.ledger.closes);
     let live = ledger.orders.open().filter(|order| order.state.is_live());
     let held = ledger.orders.open().filter_map(|order| {
-        let OrderState::Held(request) = &order.state else { return None };
+        let (request, at) = match (&order.state, &order.held_change) {
+            (OrderState::Held(request), _) => (&**request, order.placed_at),
+            (_, held) => held.as_ref().map(|change| (&change.request, change.at))?,
+        };
         Some(HeldOrder {
-            order: of_order(ledger, order),
+            order: of_held_change(ledger, order).unwrap_or_else(|| of_order(ledger, order)),
             agent: request.agent.clone(),
             reason: request.reason.clone(),
-            expires_at: account.limits().confirm_timeout.after(order.placed_at),
+            expires_at: account.limits().confirm_timeout.after(at),
         })
     });
     let expiring = ledger.open_positions().filter_map(|(instrument, _)| {

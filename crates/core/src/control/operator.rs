@@ -1,6 +1,6 @@
 //! What only the operator may do, and the passphrase that proves who that is.
 
-use pitguard_model::order::{Actor, Proposal};
+use pitguard_model::order::{Actor, Order, Proposal};
 use pitguard_model::refusal::ReasonCode;
 use pitguard_model::value::{Millis, Name, Now, OrderId};
 use pitguard_risk::config::Config;
@@ -11,8 +11,8 @@ use crate::accounts::Accounts;
 use crate::calls::{may_be_link_tested, unknown_account};
 use crate::context::AccountMut;
 use crate::execution::{self, Ticket};
-use crate::monitors::{accept_clock, disarm, obstacles_to_live};
-use crate::outcome::{Outcome, Receipt, Status, Subject};
+use crate::monitors::{accept_clock, disarm, end_hold, obstacles_to_live};
+use crate::outcome::{ChangedOrder, Outcome, Receipt, Status, Subject};
 use crate::record::{Record, Verb};
 use crate::request::{Operation, Options, Write};
 use crate::state::State;
@@ -248,11 +248,19 @@ fn answer_held(
     id: &OrderId,
     answer: fn(&mut AccountMut, &OrderId) -> Option<Receipt>,
 ) -> Operating {
-    let holder =
-        accounts.all(now).find(|it| it.ledger.orders.get(id).is_some_and(|it| it.state.is_held()));
-    let name = holder.map(|account| account.settings.name.clone());
-    let receipt =
-        name.and_then(|name| accounts.update(now, &name, |account, _| answer(account, id))?);
+    // A change that is held goes by its order's id, or by its own.
+    let is_meant = |order: &&Order| match &order.held_change {
+        Some(change) => order.id == *id || change.request_id == *id,
+        None => order.id == *id && order.state.is_held(),
+    };
+    let held = accounts.all(now).find_map(|account| {
+        Some((
+            account.settings.name.clone(),
+            account.ledger.orders.open().find(is_meant)?.id.clone(),
+        ))
+    });
+    let receipt = held
+        .and_then(|(name, id)| accounts.update(now, &name, |account, _| answer(account, &id))?);
     receipt
         .map(Operated::Order)
         .ok_or_else(|| refused(format!("no order {id} is held; see `pitguard pending`")))
@@ -260,6 +268,9 @@ fn answer_held(
 
 fn approve(account: &mut AccountMut, id: &OrderId) -> Option<Receipt> {
     let held = account.ledger().orders.get(id)?.clone();
+    if !held.state.is_held() {
+        return execution::approve_change(account, id);
+    }
     let spec = account.view().spec(held.terms.instrument)?;
     let order = Proposal { terms: held.terms, tif: held.tif?, bracket: held.bracket, spec };
     let ticket = Ticket::new(id.clone(), Actor::Operator, Verb::Approve).about(order, held.asked?);
@@ -268,13 +279,13 @@ fn approve(account: &mut AccountMut, id: &OrderId) -> Option<Receipt> {
 
 fn deny(account: &mut AccountMut, id: &OrderId) -> Option<Receipt> {
     let refusal = ReasonCode::ConfirmDenied.because("the operator denied it; do not send it again");
-    account.set_status(id.clone(), Status::Blocked, Some(refusal));
-    Some(Receipt::Open {
-        id: id.clone(),
-        account: account.name(),
-        subject: Subject::Order,
-        replayed: false,
-    })
+    let subject =
+        account.ledger().orders.get(id)?.held_change.as_ref().map_or(Subject::Order, |it| {
+            let (order_id, terms, bracket) = (id.clone(), it.terms, it.bracket);
+            Subject::Change(ChangedOrder { order_id, terms, bracket, is_sent: false }.into())
+        });
+    end_hold(account, id, refusal);
+    Some(Receipt::Open { id: id.clone(), account: account.name(), subject, replayed: false })
 }
 
 fn link_tested(account: &mut AccountMut, failed_step: Option<String>) -> Operating<()> {

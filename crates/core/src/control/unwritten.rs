@@ -31,7 +31,7 @@ pub(crate) fn withhold_new_risk(accounts: &mut Accounts, now: Now, outbox: &mut 
 
 enum Risk {
     NewOrder(OrderId),
-    /// These exits are cancelled or moved, and that leaves a position less protected.
+    /// These orders are cancelled or changed, and that may add risk.
     Loosening(Vec<OrderId>),
 }
 
@@ -46,6 +46,9 @@ fn risk_of(accounts: &Accounts, record: &Record) -> Option<Risk> {
                 let is_moved =
                     |id: &&OrderId| order(id).is_some_and(|exit| exit.wanted_price.is_some());
                 Some(Risk::Loosening(moved.orders.iter().filter(is_moved).cloned().collect()))
+            }
+            (_, Some(Subject::Change(changed))) => {
+                Some(Risk::Loosening(vec![changed.order_id.clone()]))
             }
             (_, Some(Subject::Cancel(id))) => {
                 let is_stop =

@@ -43,11 +43,7 @@ fn cancellable<'a>(
     id: &OrderId,
     request_id: &OrderId,
 ) -> Result<&'a Order, Refusal> {
-    let Some(order) = account.ledger.orders.get(id).filter(|order| order.role != Role::Manual)
-    else {
-        let detail = format!("pitguard placed no order {id} on this account; see get_orders");
-        return Err(ReasonCode::UnknownOrder.because(detail));
-    };
+    let order = account.own_order(id)?;
     if !order.state.is_live() {
         return Ok(order);
     }

@@ -3,6 +3,8 @@
 //! An exit joins a group that lacks its kind before it starts a new one, so the exits together
 //! never outgrow the position.
 
+use std::cmp::Reverse;
+
 use pitguard_model::order::{Actor, Order, OrderState, Proposal, Role, Wait, WantedExit};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{
@@ -178,8 +180,13 @@ impl Plan {
                 Terms { order_type: OrderType::Limit, limit_price: Some(price), ..self.exit };
             while left.min(lacking).is_positive() {
                 let slots = self.slots.iter().enumerate();
-                let open = slots.filter(|(_, slot)| slot.can_be_joined && slot.target.is_none());
-                let joined = open.min_by_key(|(_, slot)| slot.stop != exit.stop).map(|(at, _)| at);
+                // A target is as large as its group, so it joins none that is too large for it.
+                let fits = |slot: &Slot| slot.size.min(self.room) <= lacking;
+                let open =
+                    slots.filter(|(_, it)| it.can_be_joined && it.target.is_none() && fits(it));
+                let best =
+                    open.min_by_key(|(_, slot)| (slot.stop != exit.stop, Reverse(slot.size)));
+                let joined = best.map(|(at, _)| at);
                 let may_stand_alone = self.can_pair || exit.stop.is_none();
                 let alone = || may_stand_alone.then(|| self.open_slot(left.min(lacking)))?;
                 let Some(slot) = joined.or_else(alone) else { break };

@@ -85,7 +85,7 @@ pub(crate) fn judge_placement(
     Ok(placement)
 }
 
-fn bracket_can_be_placed(account: AccountRef, order: &Proposal) -> Result<(), Refusal> {
+pub(super) fn bracket_can_be_placed(account: AccountRef, order: &Proposal) -> Result<(), Refusal> {
     let (terms, Some(bracket)) = (&order.terms, order.bracket) else { return Ok(()) };
     let capabilities = account.capabilities();
     if bracket.take_profit.is_some() && capabilities.brackets == Brackets::None && !capabilities.oco

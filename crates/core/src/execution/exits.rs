@@ -3,30 +3,28 @@
 use pitguard_model::link::Modifiable;
 use pitguard_model::order::{Order, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
-use pitguard_model::value::{Instrument, OrderType, Price, Qty, Side};
+use pitguard_model::value::{Instrument, Millis, OrderId, OrderType, Price, Qty, Side};
 use pitguard_risk::worst_case::{Holding, stops, worst_case};
 
 use super::cover::{Cause, Plan, check_sides, knows_its_exits};
 use super::groups::Group;
 use super::loosening::{self, Loosening};
 use super::reduce::exit_of;
-use super::{Ticket, protection, queue};
+use super::{Ticket, amend, partial_target, protection, queue, trail};
 use crate::account::{Due, WantedExits};
 use crate::context::{AccountMut, AccountRef};
 use crate::outcome::{MovedExits, Receipt, Status, Subject};
+use crate::request::NewExits;
 use crate::timers::Condition;
 
 pub(super) fn set_exits(
     account: &mut AccountMut,
     mut ticket: Ticket,
     instrument: Instrument,
-    stop_loss: Option<Price>,
-    take_profit: Option<Price>,
+    asked: &NewExits,
 ) -> Receipt {
-    let mut moved =
-        MovedExits { instrument, stop_loss, take_profit, loosens: false, orders: Vec::new() };
     let view = account.view();
-    let (plan, loosening) = match plan(view, &mut moved) {
+    let Planned { mut moved, plan, cuts, loosening } = match plan(view, instrument, asked) {
         Ok(planned) => planned,
         Err(refusal) => return ticket.refuse_exit(account, refusal),
     };
@@ -49,20 +47,52 @@ pub(super) fn set_exits(
     moved.orders.splice(..0, plan.carry_out(account, &cause));
     let receipt = ticket.accept(account, Status::Sent, Subject::Exits(moved.into()));
     protection::move_exits(account, instrument);
+    for (id, keep) in cuts {
+        amend::amend_down(account, &id, keep, "a part of the position has a target of its own");
+    }
     receipt
 }
 
-/// Notes in `moved` the exits that move, and works out which to place and whether a stop loosens.
-fn plan(account: AccountRef, moved: &mut MovedExits) -> Result<(Plan, Option<Loosening>), Refusal> {
-    let MovedExits { instrument, stop_loss, take_profit, .. } = *moved;
+/// All that one request comes to.
+struct Planned {
+    moved: MovedExits,
+    /// The exits to place at once.
+    plan: Plan,
+    /// The exits to make smaller, each with the size that it keeps.
+    cuts: Vec<(OrderId, Qty)>,
+    loosening: Option<Loosening>,
+}
+
+fn plan(account: AccountRef, instrument: Instrument, asked: &NewExits) -> Result<Planned, Refusal> {
+    let NewExits { take_profit, qty, trail, .. } = *asked;
     queue::way_is_clear(account, instrument)?;
     let (side, _) = exit_of(account, instrument)?;
-    check_prices(account, moved, side)?;
+    let stop_loss = asked.stop_loss.or(first_trailing_stop(account, (instrument, side), trail)?);
+    let mut moved = MovedExits {
+        instrument,
+        stop_loss,
+        take_profit,
+        qty,
+        trail,
+        loosens: false,
+        orders: Vec::new(),
+    };
+    check_prices(account, &moved, side)?;
+    let part = qty
+        .zip(take_profit)
+        .map(|(qty, it)| partial_target::find_room(account, (instrument, side), qty, it));
+    let room = part.transpose()?;
+    // A part's target is placed once there is room for it, and the other targets stay.
+    let take_profit = take_profit.filter(|_| room.is_none());
+    let stays = |exit: &Order| {
+        !exit.is_stop_market() && room.as_ref().is_some_and(|it| !it.moved.contains(&exit.id))
+    };
 
     let before = account.holding(instrument);
     let groups = Group::all(before.orders.iter().copied(), side);
     let ours = groups.iter().filter(|group| !group.is_being_cancelled()).flat_map(|group| &group.0);
     let moving: Vec<_> = ours
+        .filter(|exit| !stays(exit))
         .filter_map(|&exit| {
             Some(Order { wanted_price: Some(moved.price_for(exit)?), ..exit.clone() })
         })
@@ -70,7 +100,7 @@ fn plan(account: AccountRef, moved: &mut MovedExits) -> Result<(Plan, Option<Loo
     moved.orders = moving.iter().map(|exit| exit.id.clone()).collect();
     let wanted = account.ledger.wanted.get(&instrument).cloned();
     let mut wanted = wanted.unwrap_or(WantedExits::new(side.opposite()));
-    wanted.set_all(before.booked.abs(), stop_loss, take_profit);
+    wanted.take(account.now.wall, before.booked.abs(), &moved);
     let others = before.orders.iter().copied().filter(|order| !moved.orders.contains(&order.id));
     let after = Holding {
         orders: others.chain(&moving).collect(),
@@ -104,7 +134,29 @@ fn plan(account: AccountRef, moved: &mut MovedExits) -> Result<(Plan, Option<Loo
     let loosening =
         stop_loss.and_then(|it| loosening::judge(account, instrument, &after, Some(it)));
     loosening.as_ref().map_or(Ok(()), |_| account.armed_if_live())?;
-    Ok((plan, loosening))
+    Ok(Planned { moved, plan, cuts: room.unwrap_or_default().cuts, loosening })
+}
+
+/// The stop that a new `trail` gives a position that has none.
+fn first_trailing_stop(
+    account: AccountRef,
+    (instrument, side): (Instrument, Side),
+    trail: Option<Price>,
+) -> Result<Option<Price>, Refusal> {
+    let Some(distance) = trail else { return Ok(None) };
+    let Some(price) = trail::market_price(account, instrument) else {
+        let detail =
+            format!("there is no price for {instrument} to trail; retry once get_quote shows one");
+        return Err(ReasonCode::StaleQuote.because(detail).retry_after(Millis::seconds(1)));
+    };
+    let stop = trail::stop_behind(account, (instrument, side.opposite()), price, distance)
+        .ok_or_else(|| {
+            ReasonCode::InvalidPrice.because(format!(
+                "trail is {distance}, and the price is only {price}; it is a distance"
+            ))
+        })?;
+    // Stops that work already are tightened as the trail follows, and this one could loosen them.
+    Ok(Some(stop).filter(|_| account.worst_case(instrument).levels.is_empty()))
 }
 
 fn check_prices(account: AccountRef, moved: &MovedExits, side: Side) -> Result<(), Refusal> {

@@ -13,12 +13,15 @@ mod entry;
 mod exits;
 mod groups;
 mod loosening;
+mod modify;
+mod partial_target;
 mod protection;
 mod queue;
 mod recheck;
 mod reduce;
 mod target;
 mod ticket;
+mod trail;
 
 use pitguard_model::order::Actor;
 use pitguard_model::refusal::{ReasonCode, Refusal};
@@ -27,11 +30,13 @@ use pitguard_risk::guardrail::commands_go_through;
 
 pub(crate) use self::close::Closer;
 pub(crate) use self::entry::{bracket_fits_market, judge_placement, place};
+pub(crate) use self::modify::{approve_change, changed_order, end_held_change};
 pub(crate) use self::ticket::Ticket;
+pub(crate) use self::trail::Trails;
 use crate::context::{AccountMut, AccountRef};
 use crate::outcome::Receipt;
 use crate::record::{Key, Record};
-use crate::request::{Action, Options, PositionRef, Write};
+use crate::request::{Action, NewExits, Options, PositionRef, Write};
 use crate::throttle::Lane;
 
 /// Takes a write through permission, its key and its verb.
@@ -63,22 +68,21 @@ pub(crate) fn write(
         Write::Actions { actions, dry_run: true } => batch::dry_run(account, ticket, actions),
         Write::Actions { actions, dry_run: false } => batch::run(account, ticket, actions),
         Write::Cancel(order_id) => cancel::cancel(account, ticket, order_id),
+        Write::Modify(change) => modify::modify(account, ticket, change),
         Write::Flatten => match commands_go_through(account.view().sync.link_state()) {
             Ok(()) => closer.close(account, ticket, None),
             Err(refusal) => ticket.refuse_exit(account, refusal),
         },
         Write::Close(position)
         | Write::Reduce(position, _)
-        | Write::SetExits { held: position, .. } => {
+        | Write::SetExits(NewExits { held: position, .. }) => {
             let instrument = match reachable(account.view(), *position) {
                 Ok(instrument) => instrument,
                 Err(refusal) => return ticket.refuse_exit(account, refusal),
             };
             match *write {
                 Write::Reduce(_, qty) => reduce::reduce_position(account, ticket, instrument, qty),
-                Write::SetExits { stop_loss, take_profit, .. } => {
-                    exits::set_exits(account, ticket, instrument, stop_loss, take_profit)
-                }
+                Write::SetExits(asked) => exits::set_exits(account, ticket, instrument, &asked),
                 _ => closer.close(account, ticket, Some(instrument)),
             }
         }
@@ -119,7 +123,7 @@ pub(crate) fn reserved_lane(account: AccountRef, write: &Write, options: &Option
             }
             _ => false,
         })),
-        Write::Place(_) | Write::SetExits { .. } => None,
+        Write::Place(_) | Write::Modify(_) | Write::SetExits(_) => None,
     }
 }
 

@@ -101,7 +101,7 @@ fn survey_without<'a>(account: AccountRef<'a>, gone: &BTreeMap<OrderId, Refusal>
 fn breach_alone(account: AccountRef, facts: &Facts, entry: &Order) -> Option<Refusal> {
     let (instrument, today) = (entry.terms.instrument, account.ledger.day.span.date);
     account.settings.contracts.check_entry(instrument, today).err().or_else(|| {
-        let terms = Terms { qty: entry.resting(), ..entry.terms };
+        let terms = Terms { qty: entry.resting_at(entry.terms.qty), ..entry.terms };
         let spec = account.spec(instrument)?;
         let order = Proposal { terms, tif: Tif::Day, bracket: entry.bracket, spec };
         let case = Case { is_entry: true, ..Case::new(facts, account.settings, &order) };

@@ -5,7 +5,8 @@ mod day;
 mod expiry;
 mod halts;
 
-use pitguard_model::refusal::ReasonCode;
+use pitguard_model::order::Order;
+use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::OrderId;
 
 pub(crate) use self::arming::{disarm, obstacles_to_live};
@@ -30,8 +31,10 @@ pub(crate) fn supervise(account: &mut AccountMut, closer: &mut Closer) {
 
 fn expire_unanswered_orders(account: &mut AccountMut) {
     let timeout = account.settings().guardrails.confirm_timeout;
-    for id in account.open_orders(|order| order.state.is_held()) {
-        if account.timers().held_for(Condition::Held(id.clone()), timeout) {
+    for id in account.open_orders(awaits_approval) {
+        let change = account.ledger().orders.get(&id).and_then(|it| it.held_change.as_ref());
+        let request_id = change.map_or(&id, |change| &change.request_id).clone();
+        if account.timers().held_for(Condition::Held(request_id), timeout) {
             expire(account, id, "nobody approved it in time");
         }
     }
@@ -39,12 +42,25 @@ fn expire_unanswered_orders(account: &mut AccountMut) {
 
 /// Ends the orders that an earlier run of the daemon was holding for the operator.
 pub(crate) fn expire_held_orders(account: &mut AccountMut) {
-    for id in account.open_orders(|order| order.state.is_held()) {
+    for id in account.open_orders(awaits_approval) {
         expire(account, id, "the daemon restarted before it was approved");
     }
 }
 
 fn expire(account: &mut AccountMut, id: OrderId, why: &str) {
     let detail = format!("{why}, so nothing was sent; place it again if it is still wanted");
-    account.set_status(id, Status::Blocked, Some(ReasonCode::ConfirmExpired.because(detail)));
+    end_hold(account, &id, ReasonCode::ConfirmExpired.because(detail));
+}
+
+fn awaits_approval(order: &Order) -> bool {
+    order.state.is_held() || order.held_change.is_some()
+}
+
+/// Refuses the held order with this id, or the change that is held for it.
+pub(crate) fn end_hold(account: &mut AccountMut, id: &OrderId, refusal: Refusal) {
+    if account.ledger().orders.get(id).is_some_and(|order| order.state.is_held()) {
+        account.set_status(id.clone(), Status::Blocked, Some(refusal));
+    } else {
+        execution::end_held_change(account, id, refusal);
+    }
 }

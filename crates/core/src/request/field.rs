@@ -154,6 +154,16 @@ pub(super) const NEW_TARGET: Field = optional(
     Number,
     "The target's price: above the market when long, below when short.",
 );
+pub(super) const TARGET_QTY: Field =
+    optional("qty", Number, "With take_profit: how much gets this target. Other targets stay.");
+pub(super) const TRAIL: Field =
+    optional("trail", Number, "A distance in price at which the stop follows the best price.");
+pub(super) const CHANGED_QTY: Field = optional("qty", Number, "The new total size.");
+pub(super) const CHANGED_LIMIT: Field = optional("limit_price", Number, "The new limit.");
+pub(super) const CHANGED_TRIGGER: Field = optional("stop_price", Number, "The new trigger.");
+pub(super) const CHANGED_STOP: Field = optional("stop_loss", Number, "Its bracket's new stop.");
+pub(super) const CHANGED_TARGET: Field =
+    optional("take_profit", Number, "Its bracket's new target.");
 pub(super) const ORDER_ID: Field = Field {
     alias: Some("client_order_id"),
     ..required("order_id", Text, "The order_id that place_order or get_orders gave.")

@@ -2,6 +2,7 @@
 
 mod batch;
 mod call;
+mod change;
 mod field;
 mod object;
 mod operation;
@@ -14,6 +15,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use call::Call;
+pub use change::Change;
 pub use field::Field;
 pub use operation::{Hints, Operation};
 pub use schema::{is_verbose, read};
@@ -92,15 +94,10 @@ pub enum Write {
     Place(Proposal),
     /// `cancel_order`.
     Cancel(OrderId),
-    /// `set_exits`, with at least one price, each on the tick grid.
-    SetExits {
-        /// The position.
-        held: PositionRef,
-        /// The new price of the position's stops.
-        stop_loss: Option<Price>,
-        /// The new price of the position's targets.
-        take_profit: Option<Price>,
-    },
+    /// `modify_order`.
+    Modify(Change),
+    /// `set_exits`.
+    SetExits(NewExits),
     /// `reduce_position`.
     Reduce(PositionRef, Qty),
     /// `close_position`.
@@ -121,6 +118,23 @@ impl Write {
     pub fn fingerprint(&self) -> Digest {
         Digest::of(serde_json::to_vec(self).unwrap_or_default())
     }
+}
+
+/// What `set_exits` asks for: at least one price or distance, each on the tick grid.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct NewExits {
+    /// The position.
+    pub held: PositionRef,
+    /// The new price of the position's stops.
+    pub stop_loss: Option<Price>,
+    /// The new price of the position's targets.
+    pub take_profit: Option<Price>,
+    /// How much of the position gets that target, if not all of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub qty: Option<Qty>,
+    /// How far behind the best price the stops follow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trail: Option<Price>,
 }
 
 /// What every write may carry.

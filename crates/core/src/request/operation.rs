@@ -87,7 +87,7 @@ operations! {
     "Lists the open positions with their average price and mark. `qty` is negative when short.";
 
     GetOrders "get_orders" READS &[ACCOUNT, ONE_ORDER, LIMIT],
-    "Lists the live orders, then the day's latest. Use it to follow an order that is POSITION, \
+    "Lists the live orders, then the day's latest. Use it to follow an order that is HELD, \
      SUBMITTED, WORKING or TIMED_OUT, instead of placing that order again.";
 
     GetGuardrailStatus "get_guardrail_status" READS
@@ -105,13 +105,13 @@ operations! {
 
     PlaceOrder "place_order" TRADES ORDER,
     "Places one order, if every guardrail allows it. Read `status`: FILLED and WORKING reached \
-     the broker; POSITION waits for a person; SUBMITTED and TIMED_OUT may still fill, so never place \
+     the broker; HELD waits for a person; SUBMITTED and TIMED_OUT may still fill, so never place \
      them again. BLOCKED sent nothing, and `detail` says what would pass: retry unchanged only \
      after `retry_after_s`. To get out of a position use reduce_position or close_position, which \
      no limit blocks.";
 
     CheckOrder "check_order" READS ORDER,
-    "Says what place_order would do with the same arguments: ALLOWED, POSITION or BLOCKED, with every \
+    "Says what place_order would do with the same arguments: ALLOWED, HELD or BLOCKED, with every \
      violation and the largest quantity that would pass. It sends nothing and uses up no limit.";
 
     CancelOrder "cancel_order" SETTLES
@@ -119,8 +119,13 @@ operations! {
     "Cancels a working order, even under a halt or the kill switch. What has filled stays filled. \
      A stop or target that protects an open position cannot be cancelled; move it with set_exits.";
 
+    ModifyOrder "modify_order" SETTLES
+    &[ACCOUNT, ORDER_ID, CHANGED_QTY, CHANGED_LIMIT, CHANGED_TRIGGER, CHANGED_STOP, CHANGED_TARGET, KEY, REASON, WAIT],
+    "Changes a resting order, if the order that it would become passes every guardrail. Give only \
+     what changes. For a position's stop or target use set_exits.";
+
     SetExits "set_exits" SETTLES
-    &[ACCOUNT, POSITION, NEW_STOP, NEW_TARGET, KEY, REASON, WAIT],
+    &[ACCOUNT, POSITION, NEW_STOP, NEW_TARGET, TARGET_QTY, TRAIL, KEY, REASON, WAIT],
     "Moves the stop, the target or both for a whole position, and covers any part that has none. \
      Give at least one price; the other stays as it is. Tightening a stop always works. Loosening \
      one must pass the risk limits.";

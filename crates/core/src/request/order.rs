@@ -125,9 +125,14 @@ fn instrument_name<'a>(arg: &'a Arg) -> Result<&'a str, Refusal> {
     arg.name().map_err(|refusal| InvalidInstrument.because(refusal.detail))
 }
 
+/// A price, before it is held against an instrument.
+pub(super) fn bare_price(arg: &Arg) -> Result<Price, Refusal> {
+    arg.text.parse().map_err(|error| InvalidPrice.because(arg.is(error)))
+}
+
 /// A price of `instrument`, on its tick grid or off it.
 pub(super) fn any_price(arg: &Arg, instrument: Instrument) -> Result<Price, Refusal> {
-    let price: Price = arg.text.parse().map_err(|error| InvalidPrice.because(arg.is(error)))?;
+    let price = bare_price(arg)?;
     // Futures can trade below zero, as crude has.
     if price.is_zero() || (instrument.is_stock() && !price.is_positive()) {
         return Err(InvalidPrice.because(arg.is("is no price; leave out a price that is unused")));

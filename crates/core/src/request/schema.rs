@@ -2,7 +2,9 @@
 
 use jiff::civil::Date;
 use pitguard_model::link::{BARS_MAX, BarsQuery, Interval};
-use pitguard_model::refusal::ReasonCode::{InvalidRequest, MissingField, UnknownAccount};
+use pitguard_model::refusal::ReasonCode::{
+    InvalidPrice, InvalidRequest, MissingField, UnknownAccount,
+};
 use pitguard_model::refusal::Refusal;
 use pitguard_model::suggest::quoted;
 use pitguard_model::value::{Millis, Name, OrderId};
@@ -11,12 +13,15 @@ use smol_str::StrExt;
 
 use super::field::{
     ACCOUNT, DRY_RUN, KEY, LIMIT, NEW_STOP, NEW_TARGET, ORDER_ID, POSITION, REASON, REASONING,
-    REDUCE_BY, VERBOSE, WAIT,
+    REDUCE_BY, TARGET_QTY, TRAIL, VERBOSE, WAIT,
 };
 use super::field::{BAR_COUNT, CHARTED, INTERVAL, QUOTED, SEVERAL};
 use super::object::{Arg, Object};
 use super::order::{self, ParseContext};
-use super::{Call, Invalid, Operation, Options, PositionRef, Read, Request, Write, batch, wait};
+use super::{
+    Call, Change, Invalid, NewExits, Operation, Options, PositionRef, Read, Request, Write, batch,
+    wait,
+};
 
 const REASON_CHARS_MAX: usize = 2000;
 const WAIT_MS_DEFAULT: u32 = 2000;
@@ -87,6 +92,9 @@ impl<'a> Reader<'a> {
             Operation::CheckOrder => read(Read::Check(order::proposal(args, || self.context())?)),
             Operation::PlaceOrder => write(Write::Place(order::proposal(args, || self.context())?)),
             Operation::CancelOrder => write(Write::Cancel(order_id(&args.require(&ORDER_ID)?)?)),
+            Operation::ModifyOrder => {
+                write(Write::Modify(Change::read(args, order_id(&args.require(&ORDER_ID)?)?)?))
+            }
             Operation::SetExits => write(self.set_exits()?),
             Operation::ReducePosition => {
                 let qty = order::qty(&args.require(&REDUCE_BY)?)?;
@@ -186,17 +194,26 @@ impl<'a> Reader<'a> {
 
     fn set_exits(&self) -> Result<Write, Refusal> {
         let args = &self.args;
-        if args.get(&NEW_STOP).is_none() && args.get(&NEW_TARGET).is_none() {
-            return Err(MissingField.because("give `stop_loss`, `take_profit` or both"));
+        if [&NEW_STOP, &NEW_TARGET, &TRAIL].iter().all(|field| args.get(field).is_none()) {
+            return Err(MissingField.because("give `stop_loss`, `take_profit` or `trail`"));
+        }
+        let qty = args.get(&TARGET_QTY).as_ref().map(order::qty).transpose()?;
+        if qty.is_some() && args.get(&NEW_TARGET).is_none() {
+            return Err(MissingField
+                .because("`qty` needs a `take_profit`; a stop always covers the whole position"));
         }
         let (context, held) = (self.context()?, self.position()?);
         let grid = context.grid_of(held)?;
-        let stop_loss = context.price(args, &NEW_STOP, grid)?;
-        Ok(Write::SetExits {
-            held,
-            stop_loss,
-            take_profit: context.price(args, &NEW_TARGET, grid)?,
-        })
+        let price = |field| context.price(args, field, grid);
+        let (stop_loss, take_profit, trail) =
+            (price(&NEW_STOP)?, price(&NEW_TARGET)?, price(&TRAIL)?);
+        if trail.is_some_and(|distance| !distance.is_positive()) {
+            return Err(
+                InvalidPrice.because("`trail` is a distance, and must be above 0 for a short too")
+            );
+        }
+        let qty = qty.map(|qty| context.on_step(qty)).transpose()?;
+        Ok(Write::SetExits(NewExits { held, stop_loss, take_profit, qty, trail }))
     }
 }
 

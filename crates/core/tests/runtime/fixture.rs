@@ -125,6 +125,7 @@ fn the_stories_reach_every_kind_of_record_and_restore() {
         "renamed",
         "revalued",
         "split",
+        "trailed",
     ];
     assert_eq!(absent, rare.into_iter().chain(scripted).collect());
     assert_restores(&rigs[0].disk);

@@ -20,6 +20,11 @@ pub(super) enum Move {
     /// Puts the stops so many points from the price, against the position.
     SetStop(i32),
     SetTarget,
+    /// Gives one contract a nearer target.
+    SetPartTarget,
+    Trail,
+    /// Makes a resting order one larger, and brings its limit nearer to the price.
+    Enlarge(OrderId, Qty, Price),
     Reduce(Qty),
     /// A batch that sells one and then buys one.
     SellThenBuy,
@@ -117,12 +122,20 @@ impl State<'_> {
             ];
             moves.extend(orders.map(Move::Place));
             moves.extend([Move::SetStop(NEAR / 2), Move::SetStop(FAR), Move::SetTarget]);
+            moves.push(Move::Trail);
+            moves.extend((position.abs() > Qty::ONE).then_some(Move::SetPartTarget));
             moves.extend([Move::Reduce(Qty::ONE), Move::SellThenBuy, Move::Close]);
             moves.extend((position.abs() > Qty::ONE).then_some(Move::Reduce(position.abs())));
         }
         let working = self.world.books().working(ACCOUNT).map(|order| &order.report.order_id);
         let in_flight = self.world.submits_in_flight().map(|(_, submit)| &submit.order_id);
         moves.extend(working.chain(in_flight).cloned().map(Move::Cancel));
+        let resting = self.world.books().working(ACCOUNT).filter(|it| it.stop_loss.is_some());
+        moves.extend(resting.filter_map(|order| {
+            let (id, terms) = (order.report.order_id.clone(), order.report.terms);
+            let limit = terms.limit_price? + terms.side.signed(Price::whole(NEAR / 2));
+            Some(Move::Enlarge(id, terms.qty + Qty::ONE, limit))
+        }));
         moves.extend([Move::Flatten, Move::TradeByHand(Side::Buy), Move::TradeByHand(Side::Sell)]);
         moves.push(Move::AskForNews);
         moves.extend((!self.world.judge.is_killed).then_some(Move::Kill));
@@ -246,6 +259,14 @@ impl State<'_> {
             Move::SetTarget => {
                 (Operation::SetExits, about(format!(r#""take_profit":{}"#, at(2 * NEAR))))
             }
+            Move::SetPartTarget => {
+                (Operation::SetExits, about(format!(r#""qty":1,"take_profit":{}"#, at(NEAR))))
+            }
+            Move::Trail => (Operation::SetExits, about(format!(r#""trail":{NEAR}"#))),
+            Move::Enlarge(id, qty, limit) => (
+                Operation::ModifyOrder,
+                format!(r#""order_id":"{id}","qty":{qty},"limit_price":{limit}"#),
+            ),
             Move::Reduce(qty) => (Operation::ReducePosition, about(format!(r#""qty":{qty}"#))),
             Move::SellThenBuy => {
                 let one = format!(r#""ticker":"{}","qty":1"#, self.listing.name);

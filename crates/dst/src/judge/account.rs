@@ -222,6 +222,10 @@ impl<'a> Account<'a> {
             self.asked_stops.insert(id.clone(), bracket.stop_loss);
         }
         match &decision.subject {
+            Some(Subject::Change(changed)) if decision.status != Status::Held => {
+                let stop = changed.bracket.map(|bracket| bracket.stop_loss);
+                self.asked_stops.extend(stop.map(|stop| (changed.order_id.clone(), stop)));
+            }
             Some(Subject::Close { instrument, .. }) => {
                 self.closes.insert(id.clone(), *instrument);
                 if decision.status == Status::Done {

@@ -1,9 +1,9 @@
 //! Holds each accepted order to the words of its request.
 
-use pitguard_core::outcome::Status;
+use pitguard_core::outcome::{ChangedOrder, Status, Subject};
 use pitguard_core::record::Decision;
 use pitguard_model::value::{OrderId, Terms};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Rule, Verdict};
 
@@ -24,7 +24,11 @@ impl Requests {
             return Ok(());
         };
         let request: Value = serde_json::from_str(text).unwrap_or_default();
-        let fits = terms.is_none_or(|terms| is_as_asked(&request, terms))
+        let is_in_its_words = match &decision.subject {
+            Some(Subject::Change(changed)) => changes_as_asked(&request, changed),
+            _ => terms.is_none_or(|terms| is_as_asked(&request, terms)),
+        };
+        let fits = is_in_its_words
             && self.0.drain(..).all(|(batch, place, terms)| {
                 batch == decision.order_id
                     && request["dry_run"] == false
@@ -32,6 +36,16 @@ impl Requests {
             });
         Rule::AsAsked.holds(fits, || format!("{} does not trade as {text}", decision.order_id))
     }
+}
+
+/// A change names only what it changes.
+fn changes_as_asked(words: &Value, changed: &ChangedOrder) -> bool {
+    let made = json!({
+        "order_id": changed.order_id, "qty": changed.terms.qty, "limit_price": changed.terms.limit_price,
+        "stop_loss": changed.bracket.map(|bracket| bracket.stop_loss),
+    });
+    let mut fields = made.as_object().into_iter().flatten();
+    fields.all(|(key, value)| words[key].is_null() || words[key] == *value)
 }
 
 /// A reduction names no side, and nor does a target. A share or an amount names no quantity.

@@ -13,6 +13,7 @@ pub(crate) type AgentRequest = (Operation, String);
 const OPERATION_WEIGHTS: &[(u32, Operation)] = &[
     (50, Operation::PlaceOrder),
     (8, Operation::CancelOrder),
+    (8, Operation::ModifyOrder),
     (11, Operation::SetExits),
     (11, Operation::ReducePosition),
     (4, Operation::ClosePosition),
@@ -71,6 +72,7 @@ impl Agent<'_> {
                 format!("{instrument},{}", self.order())
             }
             Operation::CancelOrder => cancel_fields(self.rng.any(self.books.working())),
+            Operation::ModifyOrder => self.change(),
             Operation::SetExits => format!("{instrument}{}", self.new_exits()),
             Operation::ReducePosition => format!(r#"{instrument},"qty":{}"#, self.size()),
             Operation::ClosePosition => instrument,
@@ -153,11 +155,27 @@ impl Agent<'_> {
     fn new_exits(&mut self) -> String {
         let side = Side::of(self.position()).unwrap_or(Side::Buy);
         let (stop, target) = (self.stop(side, self.last), self.target(side, self.last));
-        match self.rng.number(0..=3) {
+        match self.rng.number(0..=5) {
             0 => target,
             1 => stop + &target,
+            2 => format!(r#"{target},"qty":{}"#, self.rng.number(1..=2)),
+            3 => format!(r#","trail":{}"#, self.listing.ticks(self.rng.number(1..=40))),
             _ => stop,
         }
+    }
+
+    /// A new size, a new limit or a new stop for one of the working orders.
+    fn change(&mut self) -> String {
+        let order = self.rng.any(self.books.working());
+        let side = order.map_or(Side::Buy, |order| order.report.terms.side);
+        let limit = self.away(self.last, side.opposite(), -4);
+        let change = match self.rng.number(0..=3) {
+            0 => format!(r#","qty":{}"#, self.size()),
+            1 => format!(r#","limit_price":{limit}"#),
+            2 => self.stop(side, limit),
+            _ => format!(r#","limit_price":{limit}{}"#, self.stop(side, limit)),
+        };
+        cancel_fields(order) + &change
     }
 
     fn batch(&mut self) -> String {

@@ -14,6 +14,9 @@ pub struct Capabilities {
     pub oco: bool,
     /// What a `modify` can change.
     pub modify: Modifiable,
+    /// Whether a `modify` can change the bracket of an entry that has not filled. Unlike the rest,
+    /// a `hello` must claim this.
+    pub modify_bracket: bool,
     /// Whether it carries out `close_position` and `flatten_account`.
     pub close: bool,
     /// Whether it refuses a `reduce_only` order that is larger than the position.
@@ -53,6 +56,7 @@ impl Capabilities {
         exact_legs: true,
         oco: true,
         modify: Modifiable::All,
+        modify_bracket: false,
         close: true,
         reduce_only: true,
         bars: true,

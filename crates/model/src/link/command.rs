@@ -110,6 +110,12 @@ pub struct Modify {
     /// Its new stop.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stop_price: Option<Price>,
+    /// The new stop of its bracket.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop_loss: Option<Price>,
+    /// The new target of its bracket.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub take_profit: Option<Price>,
 }
 
 impl Modify {

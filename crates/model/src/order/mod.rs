@@ -8,7 +8,7 @@ mod state;
 use serde::{Deserialize, Serialize};
 
 pub use fills::{Booked, Fills};
-pub use placed::{Leg, Order, Unconfirmed};
+pub use placed::{HeldChange, Leg, Order, Unconfirmed};
 pub use role::{Actor, Role};
 pub use state::{ApprovalRequest, OrderEvent, OrderState, Outstanding, Wait};
 

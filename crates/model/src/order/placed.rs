@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Fills, OrderEvent, OrderState, Outstanding, Role};
+use super::{ApprovalRequest, Fills, OrderEvent, OrderState, Outstanding, Role};
 use crate::link::{BrokerStatus, OrderReport};
 use crate::refusal::{ReasonCode, Refusal};
 use crate::value::{Bracket, Instrument, Name, OrderId, OrderType, Price, Qty, Size, Terms, Tif};
@@ -44,6 +44,8 @@ pub struct Order {
     pub legs: Vec<Leg>,
     /// The price that an exit is to be moved to, until the broker confirms or refuses that.
     pub wanted_price: Option<Price>,
+    /// A change that waits for the operator's approval.
+    pub held_change: Option<Box<HeldChange>>,
     /// Why the latest cancel or change was not carried out, if it was not.
     pub refused_command: Option<Box<Refusal>>,
     /// Its terms in the old shares, if its stock has split since it was placed.
@@ -52,6 +54,21 @@ pub struct Order {
     pub was_revived: bool,
     /// Whether `link test` placed it, so that the config's limits do not apply.
     pub is_link_test: bool,
+}
+
+/// What an agent would make of an order, if the operator agrees.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeldChange {
+    /// The request that asked for it.
+    pub request_id: OrderId,
+    /// When it did.
+    pub at: Timestamp,
+    /// Who asked, and why.
+    pub request: ApprovalRequest,
+    /// The order's new size and prices.
+    pub terms: Terms,
+    /// Its new bracket.
+    pub bracket: Option<Bracket>,
 }
 
 /// One exit of a bracket.
@@ -83,6 +100,8 @@ pub enum Unconfirmed {
         at: Timestamp,
         /// What it makes of the order.
         terms: Terms,
+        /// The bracket that it gives the order, if that changes.
+        bracket: Option<Bracket>,
     },
     /// The order had these terms until a report changed them unasked. That report may be an old one.
     Superseded(Terms),
@@ -104,6 +123,10 @@ impl Unconfirmed {
             Self::Replace { terms, .. } | Self::Superseded(terms) => Some(*terms),
             Self::Cancel { .. } => None,
         }
+    }
+
+    fn bracket(&self) -> Option<Bracket> {
+        if let Self::Replace { bracket, .. } = self { *bracket } else { None }
     }
 
     fn asked_terms(&self) -> Option<Terms> {
@@ -132,6 +155,7 @@ impl Order {
             parent_id: None,
             legs: Vec::new(),
             wanted_price: None,
+            held_change: None,
             refused_command: None,
             before_split: None,
             was_revived: false,
@@ -166,6 +190,15 @@ impl Order {
     /// Every size and price that it may have at the broker.
     pub fn readings(&self) -> impl Iterator<Item = Terms> {
         std::iter::once(self.terms).chain(self.unconfirmed.iter().filter_map(Unconfirmed::terms))
+    }
+
+    /// Every reading of an entry, with the bracket that goes with it.
+    pub fn bracketed_readings(&self) -> impl Iterator<Item = (Terms, Option<Bracket>)> {
+        let reading = |unconfirmed: &Unconfirmed| {
+            Some((unconfirmed.terms()?, unconfirmed.bracket().or(self.bracket)))
+        };
+        std::iter::once((self.terms, self.bracket))
+            .chain(self.unconfirmed.iter().filter_map(reading))
     }
 
     /// Its terms once every change that was sent has been made.
@@ -204,7 +237,8 @@ impl Order {
         self.resting_at(self.readings().map(|terms| terms.qty).fold(self.terms.qty, Ord::min))
     }
 
-    fn resting_at(&self, size: Qty) -> Qty {
+    /// What may still fill if this is its whole size.
+    pub fn resting_at(&self, size: Qty) -> Qty {
         if self.state.is_live() { (size - self.fills.qty()).at_least_zero() } else { Qty::ZERO }
     }
 
@@ -252,6 +286,7 @@ impl Order {
         self.state = state.after(event, outstanding);
         if !self.state.is_live() {
             (self.unconfirmed, self.wanted_price, self.was_revived) = (Vec::new(), None, false);
+            self.held_change = None;
         } else if self.state == OrderState::Working {
             self.wanted_price.take_if(|wanted| Some(*wanted) == self.terms.price());
         }
@@ -269,7 +304,7 @@ impl Order {
             self.unconfirmed.remove(latest);
         }
         self.unconfirmed.push(command);
-        self.refused_command = None;
+        (self.refused_command, self.held_change) = (None, None);
         self.advance(OrderEvent::CommandsChanged);
     }
 
@@ -277,6 +312,7 @@ impl Order {
     pub fn fail_command(&mut self, request_id: Option<&OrderId>, why: Refusal) {
         self.unconfirmed.retain(|it| it.command().is_none_or(|(id, _)| Some(id) != request_id));
         (self.wanted_price, self.refused_command) = (None, Some(why.into()));
+        self.held_change = None;
         self.advance(OrderEvent::CommandsChanged);
     }
 
@@ -359,13 +395,21 @@ impl Order {
             ..self.terms
         };
         let before = std::mem::replace(&mut self.terms, reported);
-        if before == reported {
+        // A report has no bracket, so any report confirms a change to nothing else.
+        let changes_bracket =
+            |it: &Unconfirmed| it.bracket().is_some() && it.terms() == Some(reported);
+        if before == reported && !self.unconfirmed.iter().any(changes_bracket) {
             return;
         }
         // A bridge handles commands in order, so the change that it reports ends those before it.
         match self.unconfirmed.iter().position(|it| it.asked_terms() == Some(reported)) {
             Some(made) => {
-                let later = self.unconfirmed.split_off(made + 1);
+                self.bracket =
+                    self.unconfirmed.get(made).and_then(Unconfirmed::bracket).or(self.bracket);
+                let mut later = self.unconfirmed.split_off(made + 1);
+                let repeats =
+                    later.iter().take_while(|it| it.asked_terms() == Some(reported)).count();
+                later.drain(..repeats);
                 self.unconfirmed.retain(|it| it.asked_terms().is_none());
                 self.unconfirmed.extend(later);
             }

@@ -24,6 +24,7 @@ impl Route {
             PlaceOrder => (Method::POST, "/v1/orders"),
             CheckOrder => (Method::POST, "/v1/orders/check"),
             CancelOrder => (Method::POST, "/v1/orders/cancel"),
+            ModifyOrder => (Method::POST, "/v1/orders/modify"),
             SetExits => (Method::POST, "/v1/positions/exits"),
             ReducePosition => (Method::POST, "/v1/positions/reduce"),
             ClosePosition => (Method::POST, "/v1/positions/close"),

@@ -7,10 +7,11 @@
 mod exposure;
 mod stops;
 
+use std::cmp;
 use std::collections::BTreeMap;
 
 use pitguard_model::order::{Order, Role, WantedExit};
-use pitguard_model::value::{Instrument, Price, Qty, Side, Spec};
+use pitguard_model::value::{Bracket, Instrument, Price, Qty, Side, Spec, Terms};
 
 pub use exposure::{Exposure, Unfilled};
 pub use stops::{Stop, StopLevel, stops};
@@ -61,6 +62,16 @@ impl Loss {
             (Self::Bounded(one), Self::Bounded(other)) => Self::Bounded(one.plus(other)),
             (Self::Unbounded, _) | (_, Self::Unbounded) => Self::Unbounded,
             _ => Self::Unknown,
+        }
+    }
+
+    fn worse(self, other: Self) -> Self {
+        let size = |it: AtRisk| it.to_stops + it.per_tick;
+        match (self, other) {
+            (Self::Bounded(one), Self::Bounded(other)) => {
+                Self::Bounded(cmp::max_by_key(one, other, |it| size(*it)))
+            }
+            _ => self.plus(other),
         }
     }
 }
@@ -129,19 +140,18 @@ fn entries<'a>(holding: &Holding<'a>) -> impl Iterator<Item = &'a Order> {
     orders.filter(|order| order.role == Role::Entry && order.unfilled().is_positive())
 }
 
-/// An entry with no limit fills wherever the market has gone since it was judged.
-fn entry_price(holding: &Holding, entry: &Order) -> Option<Price> {
-    let side = entry.terms.side;
-    let touch = holding.quote.and_then(|it| it.touch(side)).filter(|_| entry.state.is_live());
-    let worse =
-        [entry.expected_price, touch].into_iter().flatten().max_by_key(|it| side.signed(*it));
-    entry.terms.fills_at(worse).or(entry.terms.price())
+/// Where `entry` fills if it has these `terms`. With no limit, that is wherever the market has gone
+/// since it was judged.
+fn entry_price(holding: &Holding, entry: &Order, terms: &Terms) -> Option<Price> {
+    let touch = holding.quote.and_then(|it| it.touch(terms.side)).filter(|_| entry.state.is_live());
+    let touches = [entry.expected_price, touch].into_iter().flatten();
+    terms.fills_at(touches.max_by_key(|it| terms.side.signed(*it))).or(terms.price())
 }
 
 /// The price from which the position's loss is counted. Before its first fill is booked it has no mark.
 fn reference_price(holding: &Holding) -> Option<Price> {
     let filling = || entries(holding).find(|entry| entry.legs_ahead().is_positive());
-    holding.mark.or_else(|| entry_price(holding, filling()?))
+    holding.mark.or_else(|| filling().and_then(|it| entry_price(holding, it, &it.terms)))
 }
 
 fn position_loss(holding: &Holding, side: Side, levels: &[StopLevel]) -> Option<AtRisk> {
@@ -157,18 +167,29 @@ fn position_loss(holding: &Holding, side: Side, levels: &[StopLevel]) -> Option<
     })
 }
 
+/// The most that an entry loses by any reading of it.
+fn entry_loss(holding: &Holding, entry: &Order) -> Loss {
+    let losses = entry.bracketed_readings().map(|it| reading_loss(holding, entry, it));
+    losses.fold(Loss::NOTHING, Loss::worse)
+}
+
 /// The part of an entry whose exits are already working is under those, wherever they have been
 /// moved to, so it counts with the position. The rest will get the stop of its bracket.
-fn entry_loss(holding: &Holding, entry: &Order) -> Loss {
-    let Some(bracket) = entry.bracket else { return Loss::Unbounded };
-    let Some((spec, from)) = holding.spec.zip(entry_price(holding, entry)) else {
+fn reading_loss(
+    holding: &Holding,
+    entry: &Order,
+    (terms, bracket): (Terms, Option<Bracket>),
+) -> Loss {
+    let Some(bracket) = bracket else { return Loss::Unbounded };
+    let Some((spec, from)) = holding.spec.zip(entry_price(holding, entry, &terms)) else {
         return Loss::Unknown;
     };
-    let (side, ahead) = (entry.terms.side, entry.legs_ahead().min(entry.unfilled()));
+    let unfilled = entry.resting_at(terms.qty) + entry.fills.unbooked();
+    let (side, ahead) = (terms.side, entry.legs_ahead().min(unfilled));
     let spec = spec.at(holding.instrument, bracket.stop_loss);
     let quoted = holding.quote.map(|quote| quote.stopped_at(side, from, bracket.stop_loss));
     let stop = quoted.unwrap_or(bracket.stop_loss);
-    let to_come = AtRisk::entry(spec, side, entry.unfilled() - ahead, from, stop);
+    let to_come = AtRisk::entry(spec, side, unfilled - ahead, from, stop);
     let mark = reference_price(holding).unwrap_or(from);
     let to_mark = AtRisk::position(spec, side, ahead, from, mark).without_slippage();
     Loss::Bounded(to_come.plus(to_mark))

@@ -184,6 +184,14 @@ impl Broker<'_> {
         }
         self.check_terms(terms)?;
         order.report.terms = terms;
+        if change.stop_loss.or(change.take_profit).is_some() {
+            let can = self.capabilities();
+            if !can.modify_bracket || can.brackets == Brackets::None {
+                return unsupported("change a bracket");
+            }
+            order.stop_loss = change.stop_loss.or(order.stop_loss);
+            order.take_profit = change.take_profit.or(order.take_profit);
+        }
         if !order.unfilled().is_positive() {
             return Err(format!("{} has filled already", order.report.filled_qty));
         }

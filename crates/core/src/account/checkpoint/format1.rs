@@ -93,6 +93,8 @@ impl From<RequiredStops> for WantedExits {
         Self {
             side: old.side,
             exits: old.stops.into_iter().map(exit).collect(),
+            trail: None,
+            split_off: None,
             due_now: false,
             refused: old.refused,
             replaced_at: old.replaced_at,

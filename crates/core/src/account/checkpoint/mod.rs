@@ -136,6 +136,8 @@ struct UsedKey {
 pub(crate) struct WantedExits {
     side: Side,
     exits: Vec<Exit>,
+    trail: Option<Price>,
+    split_off: Option<(Timestamp, Qty)>,
     due_now: bool,
     refused: bool,
     replaced_at: Vec<Timestamp>,
@@ -296,6 +298,8 @@ impl From<&wanted::WantedExits> for WantedExits {
         Self {
             side: wanted.side,
             exits: each(&wanted.exits),
+            trail: wanted.trail,
+            split_off: wanted.split_off,
             due_now: wanted.due == wanted::Due::Now,
             refused: wanted.refused,
             replaced_at: wanted.replaced_at.clone(),
@@ -312,6 +316,8 @@ impl From<WantedExits> for wanted::WantedExits {
         Self {
             side: stored.side,
             exits: each(stored.exits),
+            trail: stored.trail,
+            split_off: stored.split_off,
             due: if stored.due_now { Due::Now } else { Due::AfterGrace },
             refused: stored.refused,
             replaced_at: stored.replaced_at,

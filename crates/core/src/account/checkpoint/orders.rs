@@ -63,6 +63,8 @@ pub(super) struct Details {
     refused_command: Option<Box<Refusal>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     before_split: Option<Terms>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    held_change: Option<HeldChange>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(super) revived: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -91,7 +93,7 @@ pub(super) enum State {
 #[serde(rename_all = "snake_case")]
 enum Unconfirmed {
     Cancel { request_id: OrderId, at: Timestamp },
-    Replace { request_id: OrderId, at: Timestamp, terms: Terms },
+    Replace { request_id: OrderId, at: Timestamp, terms: Terms, bracket: Option<Bracket> },
     Superseded(Terms),
 }
 
@@ -108,6 +110,35 @@ struct Leg {
     id: OrderId,
     is_stop: bool,
     qty: Qty,
+}
+
+#[derive(Serialize, Deserialize)]
+struct HeldChange {
+    request_id: OrderId,
+    at: Timestamp,
+    agent: Name,
+    reason: Option<String>,
+    terms: Terms,
+    bracket: Option<Bracket>,
+}
+
+impl From<&own::HeldChange> for HeldChange {
+    fn from(held: &own::HeldChange) -> Self {
+        let own::HeldChange {
+            request_id,
+            at,
+            request: ApprovalRequest { agent, reason },
+            terms,
+            bracket,
+        } = held.clone();
+        Self { request_id, at, agent, reason, terms, bracket }
+    }
+}
+
+impl From<HeldChange> for own::HeldChange {
+    fn from(HeldChange { request_id, at, agent, reason, terms, bracket }: HeldChange) -> Self {
+        Self { request_id, at, request: ApprovalRequest { agent, reason }, terms, bracket }
+    }
 }
 
 same_fields! {
@@ -159,6 +190,7 @@ impl From<&own::Order> for Order {
             wanted_price: order.wanted_price,
             refused_command: order.refused_command.clone(),
             before_split: order.before_split.as_deref().copied(),
+            held_change: order.held_change.as_deref().map(Into::into),
             revived: order.was_revived,
             link_test: order.is_link_test,
         };
@@ -190,6 +222,7 @@ impl From<Order> for own::Order {
             wanted_price: details.wanted_price,
             refused_command: details.refused_command,
             before_split: details.before_split.map(Box::new),
+            held_change: details.held_change.map(|it| Box::new(it.into())),
             was_revived: details.revived,
             is_link_test: details.link_test,
         }
@@ -243,7 +276,9 @@ impl From<own::Unconfirmed> for Unconfirmed {
         use own::Unconfirmed::{Cancel, Replace, Superseded};
         match unconfirmed {
             Cancel { request_id, at } => Self::Cancel { request_id, at },
-            Replace { request_id, at, terms } => Self::Replace { request_id, at, terms },
+            Replace { request_id, at, terms, bracket } => {
+                Self::Replace { request_id, at, terms, bracket }
+            }
             Superseded(terms) => Self::Superseded(terms),
         }
     }
@@ -253,8 +288,8 @@ impl From<Unconfirmed> for own::Unconfirmed {
     fn from(stored: Unconfirmed) -> Self {
         match stored {
             Unconfirmed::Cancel { request_id, at } => Self::Cancel { request_id, at },
-            Unconfirmed::Replace { request_id, at, terms } => {
-                Self::Replace { request_id, at, terms }
+            Unconfirmed::Replace { request_id, at, terms, bracket } => {
+                Self::Replace { request_id, at, terms, bracket }
             }
             Unconfirmed::Superseded(terms) => Self::Superseded(terms),
         }

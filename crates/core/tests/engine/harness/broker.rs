@@ -165,6 +165,7 @@ impl Broker {
                     && (body.oco.is_none() || can.oco)
             }
             DaemonFrame::Modify(Command { body, .. }) => match can.modify {
+                _ if body.stop_loss.is_some() && !can.modify_bracket => false,
                 Modifiable::All => true,
                 Modifiable::Prices => body.qty.is_none(),
                 Modifiable::None => false,
@@ -215,6 +216,10 @@ impl Broker {
             DaemonFrame::Modify(command) => {
                 let change = command.body;
                 let Some(at) = self.place_of(&change.order_id) else { return };
+                if let Some(entry) = self.submitted.get_mut(&change.order_id) {
+                    entry.stop_loss = change.stop_loss.or(entry.stop_loss);
+                    entry.take_profit = change.take_profit.or(entry.take_profit);
+                }
                 let terms = &mut self.orders[at].terms;
                 terms.qty = change.qty.unwrap_or(terms.qty);
                 terms.limit_price = change.limit_price.or(terms.limit_price);

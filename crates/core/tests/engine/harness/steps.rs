@@ -157,6 +157,7 @@ impl Play {
             "check" => (Operation::CheckOrder, None),
             "reduce" => (Operation::ReducePosition, Some(("qty", first.into()))),
             "cancel" => (Operation::CancelOrder, Some(("order_id", json!(self.id(first))))),
+            "modify" => (Operation::ModifyOrder, Some(("order_id", json!(self.id(first))))),
             "exits" => (Operation::SetExits, None),
             "close" => (Operation::ClosePosition, None),
             "flatten" => (Operation::FlattenAccount, None),

@@ -198,6 +198,7 @@ fn targets(record: &Record) -> Vec<&OrderId> {
         Record::CloseRetried { request_id, .. } => request_id.iter().collect(),
         Record::Decision(decision) => match &decision.subject {
             Some(Subject::Cancel(id) | Subject::Close { close_id: id, .. }) => vec![id],
+            Some(Subject::Change(changed)) => vec![&changed.order_id],
             Some(Subject::Exits(moved)) => moved.orders.iter().collect(),
             Some(Subject::Batch(elements)) => elements.iter().map(|it| it.id()).collect(),
             Some(Subject::Order) | None => Vec::new(),

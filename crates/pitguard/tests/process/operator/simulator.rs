@@ -114,3 +114,28 @@ fn bars_lead_up_to_the_price_and_fifty_fit_their_budget() {
     );
     assert!(answer.text.len() <= 3200, "{}", answer.text);
 }
+
+#[test]
+fn an_entry_moves_with_its_bracket_and_its_position_scales_out_under_a_trailing_stop() {
+    let home = Home::new(SIMULATED);
+    let daemon = home.start();
+    home.cli(&["sim", "price", MES, "5000"]).ok();
+    let mut entry = market("BUY", 2);
+    (entry["order_type"], entry["limit_price"]) = (json!("LIMIT"), json!(4990));
+    entry["stop_loss"] = json!(4985);
+    let id = daemon.order(&entry).is(200, "WORKING")["order_id"].clone();
+    let change = json!({"account": "sim", "order_id": id, "limit_price": 4980, "stop_loss": 4970});
+    assert_eq!(daemon.post("/v1/orders/modify", &change).is(200, "WORKING")["order_id"], id);
+
+    let stops_are = |stops: Value| {
+        let held = || daemon.get("/v1/accounts/sim/positions")["positions"][0].clone();
+        eventually("the stops", || (held()["stops"] == stops).then_some(()));
+    };
+    home.cli(&["sim", "price", MES, "4979"]).ok();
+    stops_are(json!([{"qty": 2, "price": 4970}]));
+    let exits =
+        json!({"account": "sim", "instrument": MES, "take_profit": 5010, "qty": 1, "trail": 20});
+    daemon.post("/v1/positions/exits", &exits).is(200, "DONE");
+    home.cli(&["sim", "price", MES, "5030"]).ok();
+    stops_are(json!([{"qty": 1, "price": 5010}]));
+}
