@@ -15,7 +15,7 @@ use crate::account::{AccountLedger, LEGS_EXPECTED_WITHIN};
 use crate::bar_requests::Progress;
 use crate::links::Link;
 use crate::outcome::Status;
-use crate::reconcile::{Reconciler, Step};
+use crate::reconcile::{Reconciler, SETTLING, Step};
 use crate::record::Record;
 use crate::state::Control;
 use crate::timers::{Condition, Timers};
@@ -136,7 +136,7 @@ impl<'a> AccountRef<'a> {
 
     /// The instruments in which a bracket's exits may be working although the ledger lacks them.
     /// A report that is overdue may have been lost, which only a later snapshot can tell. That is
-    /// waited for until the stop itself is overdue.
+    /// waited for until the stop itself is overdue, and the snapshot has had time to come.
     pub(crate) fn awaiting_legs(&self) -> impl Iterator<Item = Instrument> + use<'a> {
         let brackets = self.capabilities().brackets;
         let may_have_legs = move |entry: &&Order| match brackets {
@@ -147,8 +147,8 @@ impl<'a> AccountRef<'a> {
         let (is_reconciled, grace) = (!self.sync.awaits_snapshot(), self.limits().protect_within);
         let snapshot_age = self.sync.snapshot_age(self.now.wall);
         let is_awaited = move |(_, age): &(&Order, Millis)| {
-            let waits_for =
-                (snapshot_age + LEGS_EXPECTED_WITHIN).min(grace.max(LEGS_EXPECTED_WITHIN));
+            let at_most = grace.max(LEGS_EXPECTED_WITHIN + SETTLING);
+            let waits_for = (snapshot_age + LEGS_EXPECTED_WITHIN).min(at_most);
             !is_reconciled || *age < waits_for
         };
         let entries = self.ledger.lacking_legs(self.now.wall).filter(is_awaited);
