@@ -56,7 +56,16 @@ fn book(ledger: &mut AccountLedger, now: Timestamp, fill: &Execution) {
     if order_is_unbracketed {
         unshelve(ledger, now, fill.instrument, Some(fill.time));
     }
-    follow_position(ledger, fill.instrument, Some(fill.price));
+    let price = Some(fill.price).filter(|_| !predates_wanted_exits(ledger, fill));
+    follow_position(ledger, fill.instrument, price);
+}
+
+/// Whether `fill` is older than an order whose exits are wanted, so that its price cannot tell
+/// which of them it used up.
+fn predates_wanted_exits(ledger: &AccountLedger, fill: &Execution) -> bool {
+    let exits = ledger.wanted.get(&fill.instrument).into_iter().flat_map(|wanted| &wanted.exits);
+    let mut sources = exits.filter_map(|exit| ledger.orders.get(exit.order_id.as_ref()?));
+    sources.any(|source| source.placed_at > fill.time)
 }
 
 fn correct(ledger: &mut AccountLedger, now: Timestamp, old: &Execution, new: Option<&Execution>) {
