@@ -4,7 +4,7 @@
 //! That is safe, because neither adds anything.
 
 use pitguard_model::link::{Brackets, Cancel, DaemonFrame, Modifiable, Submit};
-use pitguard_model::order::{Order, Role};
+use pitguard_model::order::{Order, Outstanding, Role};
 use pitguard_model::refusal::ReasonCode;
 use pitguard_model::value::{OrderId, Price, Qty, Terms, Tif};
 
@@ -131,11 +131,18 @@ pub(super) fn reprice(account: &mut AccountMut, id: &OrderId, price: Price) {
     }
 }
 
-/// Keeps the clock of each cancel that is on its way, whoever last wanted it. Otherwise a broker
-/// that refuses a cancel at once could be asked again at once, without end.
-pub(super) fn time_cancels(account: &mut AccountMut) {
-    for id in account.open_orders(Order::is_being_cancelled) {
-        account.timers().keep(&Condition::Unwanted(id, None));
+/// Keeps the clock of each cancel and move that is on its way, whoever last wanted it. Otherwise a
+/// broker that refuses one at once could be asked again at once, without end.
+pub(super) fn time_commands(account: &mut AccountMut) {
+    let condition = |order: &Order| match order.outstanding() {
+        Outstanding::Cancel => Some(Condition::Unwanted(order.id.clone(), None)),
+        Outstanding::Replace => {
+            Some(Condition::Mispriced(order.id.clone(), order.intended().price()?))
+        }
+        Outstanding::Nothing => None,
+    };
+    for condition in account.ledger().orders.open().filter_map(condition).collect::<Vec<_>>() {
+        account.timers().keep(&condition);
     }
 }
 

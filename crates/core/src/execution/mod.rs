@@ -97,7 +97,7 @@ pub(crate) fn enforce(account: &mut AccountMut, closer: &mut Closer) {
         recheck::cancel_unfit_orders(account);
     }
     queue::advance(account);
-    amend::time_cancels(account);
+    amend::time_commands(account);
 }
 
 /// The allowance that is kept for `write`, if it would really take risk off now.

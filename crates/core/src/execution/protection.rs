@@ -167,7 +167,8 @@ fn required_price(account: AccountRef, stop: &Order) -> Option<Price> {
     let is_settled = stop.state == OrderState::Working
         && !stop.is_unadjusted()
         && account.sync.confidence(instrument) == Confidence::Confirmed;
-    let required = account.ledger.wanted.get(&instrument)?.exits.iter().filter_map(|it| it.stop);
+    let wanted = account.ledger.wanted.get(&instrument).filter(|it| it.side == side.opposite())?;
+    let required = wanted.exits.iter().filter_map(|it| it.stop);
     let loosest = required.max_by_key(|price| side.signed(*price))?;
     let is_looser = side.signed(stop_price? - loosest).is_positive();
     (is_settled && is_looser && stop.role.protects() && stop.is_stop_market()).then_some(loosest)
