@@ -41,6 +41,10 @@ pub(crate) struct PendingFlatten {
 }
 
 impl Close {
+    pub(crate) fn was_retried(&self) -> bool {
+        !self.retries.is_empty()
+    }
+
     pub(crate) fn covers(&self, instrument: Instrument) -> bool {
         self.instrument.is_none_or(|own| own == instrument)
     }

@@ -430,7 +430,8 @@ fn close_instrument(
     let others: Vec<_> = others.map(|order| (order.id.clone(), order.is_stop_market())).collect();
 
     // The stops stay for as long as no closing order could follow their cancel.
-    let is_retry = view.ledger.closes.running.iter().any(|it| it.id == close.id && it.tries > 1);
+    let is_retry =
+        view.ledger.closes.running.iter().any(|it| it.id == close.id && it.was_retried());
     let must_wait = is_closing || (is_retry && position_may_lag(view, instrument));
     let can_close =
         exit.is_none() || (!must_wait && queue::position_is_checked(account, instrument));
