@@ -15,8 +15,8 @@ use crate::writer::Writer;
 const POLL_WITHOUT_STREAM: Millis = Millis::seconds(1);
 /// How often while anything is open. A lost report goes unnoticed for no longer than this.
 const POLL_WHILE_OPEN: Millis = Millis::seconds(25);
-/// How often while nothing is.
-const POLL_WHILE_IDLE: Millis = Millis::seconds(120);
+/// How often in any case. That poll covers the whole day, in case an old fill's correction was lost.
+const POLL_WHOLE_DAY: Millis = Millis::seconds(120);
 /// How far a poll reaches back before the last snapshot, for late reports and clocks that differ.
 const POLL_OVERLAP: Millis = Millis::seconds(120);
 /// How many unanswered requests are remembered, for a bridge that answers slowly.
@@ -28,6 +28,8 @@ pub(super) struct SnapshotRequests {
     wanted_after: Option<Step>,
     /// When a poll is due, apart from the regular ones.
     poll_at: Option<Millis>,
+    /// Whether the next poll covers the whole day.
+    polls_whole_day: bool,
     /// The requests that have had no answer, oldest first.
     pending: Vec<SnapshotRequest>,
     /// When the latest snapshot that was applied was asked for.
@@ -109,7 +111,11 @@ impl SnapshotRequests {
 
     /// The snapshot to ask for now, if one is due.
     pub(super) fn due(&mut self, writer: &mut Writer, urgency: Urgency) -> Option<Depth> {
-        let is_poll_due = is_regular_poll_due(writer, urgency)
+        let whole_day =
+            writer.timers.after_each(Condition::Polling(POLL_WHOLE_DAY), POLL_WHOLE_DAY);
+        self.polls_whole_day |= whole_day;
+        let is_poll_due = whole_day
+            | is_regular_poll_due(writer, urgency)
             | (urgency.has_doubt && writer.timers.every(Condition::Doubted, SETTLING))
             | self.poll_at.take_if(|at| writer.timers.reached(*at)).is_some();
         let depth = match urgency.second_look_at {
@@ -150,9 +156,10 @@ impl SnapshotRequests {
             overtaken: BTreeSet::new(),
         });
         let day = ledger.reconciled_day.unwrap_or(ledger.day.span.start);
+        let whole_day = std::mem::take(&mut self.polls_whole_day);
         let since = match (depth, self.answered) {
             (Depth::Horizon, _) => ledger.horizon,
-            (Depth::Poll, Some((_, last))) => {
+            (Depth::Poll, Some((_, last))) if !whole_day => {
                 POLL_OVERLAP.before(last.min(now.wall)).max(ledger.horizon)
             }
             (Depth::Day | Depth::Poll, _) => day,
@@ -170,7 +177,6 @@ fn is_regular_poll_due(writer: &mut Writer, urgency: Urgency) -> bool {
     let awaits_broker = urgency.has_dispute
         || ledger.orders.open().any(|it| it.state.is_queued() || !it.unconfirmed.is_empty());
     let reasons = [
-        (true, POLL_WHILE_IDLE),
         (is_open || urgency.stream_down, POLL_WHILE_OPEN),
         (awaits_broker, SETTLING),
         (is_open && urgency.stream_down, POLL_WITHOUT_STREAM),
