@@ -103,6 +103,16 @@ impl State<'_> {
 
     pub(super) fn strike(&mut self, mishap: &Mishap) -> Verdict {
         let is_report = matches!(self.next_frame(), Next::Report(_));
+        match (self.next_frame(), mishap) {
+            (Next::Report(frame), Mishap::Lose | Mishap::Delay) => {
+                let frame = frame.clone();
+                self.world.judge.frame_lost(&frame);
+            }
+            (Next::Command(DaemonFrame::SnapshotRequest { .. }), _) => {
+                self.world.judge.snapshot_failed()
+            }
+            _ => {}
+        }
         let request = self.next_request();
         let (now, world) = (self.world.now.mono, &mut self.world);
         match mishap {

@@ -7,7 +7,7 @@ use pitguard_brokers::simulator::{Fault, Order, Posting};
 use pitguard_core::outcome::{Status, Subject};
 use pitguard_core::record::Decision;
 use pitguard_model::link::{Amendment, ExecutionReport};
-use pitguard_model::value::{Instrument, Millis, Name, OrderId, Price, Qty, Side};
+use pitguard_model::value::{Instrument, Millis, Name, OrderId, Price, Qty, Side, Terms};
 
 use super::day::Days;
 use super::loss::Budget;
@@ -33,6 +33,12 @@ pub(super) struct Account<'a> {
     pub(super) changed_unseen: bool,
     /// Whether quantity has come or gone since then with no fill that the daemon can ever see.
     pub(super) has_lost_track: bool,
+    /// Whether a close has failed since then, so that the stops return beside its closing order.
+    pub(super) close_has_failed: bool,
+    /// The exits of brackets whose report has been lost since then.
+    pub(super) unreported_legs: Vec<Terms>,
+    /// Whether a snapshot may have been lost or late since then.
+    pub(super) snapshot_has_failed: bool,
     /// Whether a position has ever come about that none of the daemon's entries opened.
     had_foreign_position: bool,
     pub(super) flatten_is_pending: bool,
@@ -70,6 +76,9 @@ impl<'a> Account<'a> {
             entries_sent_at: Vec::new(),
             changed_unseen: false,
             has_lost_track: false,
+            close_has_failed: false,
+            unreported_legs: Vec::new(),
+            snapshot_has_failed: false,
             had_foreign_position: false,
             flatten_is_pending: false,
             released_under: BTreeMap::new(),
@@ -91,6 +100,17 @@ impl<'a> Account<'a> {
         self.changed_unseen |= fault != Fault::AmendFill;
         if matches!(fault, Fault::PositionDrift | Fault::BustFill) {
             self.lose_track();
+        }
+    }
+
+    /// With no report and no snapshot, the daemon cannot tell a bracket's exits from ones that
+    /// were never placed.
+    pub(super) fn excuse_hidden_legs(&mut self) {
+        if self.snapshot_has_failed {
+            for leg in std::mem::take(&mut self.unreported_legs) {
+                self.changed_unseen = true;
+                self.excuse_exits(leg.instrument, leg.side, leg.qty);
+            }
         }
     }
 
@@ -118,6 +138,8 @@ impl<'a> Account<'a> {
     pub(super) fn start_clean(&mut self) {
         self.had_foreign_position |= self.changed_unseen;
         (self.changed_unseen, self.has_lost_track, self.days_begun) = (false, false, 0);
+        (self.close_has_failed, self.snapshot_has_failed) = (false, false);
+        self.unreported_legs.clear();
         self.excused_exits.clear();
     }
 
@@ -141,14 +163,19 @@ impl<'a> Account<'a> {
         first.is_some_and(|first| *first != order.report.order_id)
     }
 
-    pub(super) fn posted(&mut self, books: BrokerBooks, posting: &Posting) -> Verdict {
+    pub(super) fn posted(
+        &mut self,
+        books: BrokerBooks,
+        posting: &Posting,
+        is_steady: bool,
+    ) -> Verdict {
         match posting {
             Posting::Holding(instrument, held) => _ = self.positions.insert(*instrument, held.qty),
             Posting::Execution(fill) if fill.operation == Amendment::Add => {
                 let books = books.broker.books(self.plan.name);
                 let order =
                     books.zip(fill.order_id.as_ref()).and_then(|(books, id)| books.order(id));
-                order.map(|order| self.filled(order, fill)).transpose()?;
+                order.map(|order| self.filled(order, fill, is_steady)).transpose()?;
             }
             Posting::Execution(fill) => {
                 self.days.corrected(fill.time);
@@ -167,7 +194,7 @@ impl<'a> Account<'a> {
         Ok(())
     }
 
-    fn filled(&mut self, order: &Order, fill: &ExecutionReport) -> Verdict {
+    fn filled(&mut self, order: &Order, fill: &ExecutionReport, is_steady: bool) -> Verdict {
         let (instrument, side, id) = (fill.instrument, fill.side, &order.report.order_id);
         let held = self.positions.get(&instrument).copied().unwrap_or_default();
         let closed = fill.qty.min(side.signed(-held).at_least_zero());
@@ -179,7 +206,7 @@ impl<'a> Account<'a> {
         self.changed_unseen |= is_second_leg || purpose == Purpose::Manual;
 
         let (opened, has_bracket) = (fill.qty - closed, self.asked_stops.contains_key(id));
-        self.follow_required_stop(order, held, closed, opened);
+        self.follow_required_stop(order, held, closed, opened, is_steady);
         if purpose != Purpose::Manual && !self.changed_unseen {
             self.check_position(id, order.report.terms, |of, toward| {
                 let filled = if of == instrument { side.signed(fill.qty) } else { Qty::ZERO };
@@ -192,7 +219,7 @@ impl<'a> Account<'a> {
             // What a bracket entry spends on such a position leaves its exits nothing to close.
             self.excuse_exits(instrument, side.opposite(), closed);
         }
-        let is_exit = purpose == Purpose::Exit && !is_second_leg;
+        let is_exit = purpose == Purpose::Exit && !is_second_leg && !self.close_has_failed;
         let excess = self.excuse_exits(instrument, side, if is_exit { -opened } else { closed });
         Rule::ExitsNeverOpen.holds(excess >= Qty::ZERO, || {
             format!("the exit {id} filled {side} {} against a position of {held}", fill.qty)

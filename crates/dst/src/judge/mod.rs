@@ -18,6 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use pitguard_brokers::simulator::{Change, Fault, Posting};
 use pitguard_core::outcome::{Status, Subject};
 use pitguard_core::record::{Decision, Record};
+use pitguard_model::link::BridgeFrame;
 use pitguard_model::value::{Instrument, Millis, OrderId, Price, Qty};
 
 use account::Account;
@@ -128,6 +129,28 @@ impl<'a> Judge<'a> {
         self.accounts.values_mut().for_each(Account::restart_stop_clocks);
     }
 
+    /// This frame from the bridge never arrives, or comes too late to be waited for.
+    pub(crate) fn frame_lost(&mut self, frame: &BridgeFrame) {
+        match frame {
+            BridgeFrame::OrderUpdate { account, order } if order.parent_id.is_some() => {
+                if let Some(account) = self.accounts.get_mut(account.as_str()) {
+                    account.unreported_legs.push(order.terms);
+                    account.excuse_hidden_legs();
+                }
+            }
+            BridgeFrame::Snapshot(_) => self.snapshot_failed(),
+            _ => {}
+        }
+        self.disturb();
+    }
+
+    pub(crate) fn snapshot_failed(&mut self) {
+        for account in self.accounts.values_mut() {
+            account.snapshot_has_failed = true;
+            account.excuse_hidden_legs();
+        }
+    }
+
     pub(crate) fn set_disk(&mut self, is_sound: bool) {
         self.disk_is_sound = is_sound;
         self.is_steady &= is_sound;
@@ -146,6 +169,9 @@ impl<'a> Judge<'a> {
 
     pub(crate) fn fault_started(&mut self, account: &str, fault: Fault) {
         self.is_steady &= is_harmless(fault);
+        if matches!(fault, Fault::FailSnapshots | Fault::LateSnapshots | Fault::Silent) {
+            self.snapshot_failed();
+        }
         if let Some(account) = self.accounts.get_mut(account).filter(|_| changes_the_books(fault)) {
             account.change_unseen(fault);
         }
@@ -244,7 +270,7 @@ impl<'a> Judge<'a> {
                         self.prices.entry(fill.instrument).and_modify(|it| it.reach(fill.price));
                     }
                     if let Some(account) = self.accounts.get_mut(name.as_str()) {
-                        account.posted(books, posting)?;
+                        account.posted(books, posting, self.is_steady)?;
                     }
                 }
             }
@@ -314,6 +340,7 @@ impl<'a> Judge<'a> {
                 let evidence = format!("the close {order_id} fails, though nothing is wrong");
                 return Err(Rule::FlattenEndsFlat.broken(evidence));
             }
+            (Record::CloseEnded { .. }, Some(account)) => account.close_has_failed = true,
             (Record::Decision(decision), Some(account)) => {
                 let is_informed = self.is_steady && link_is_quiet;
                 if self.is_killed && is_informed && !decision.status.is_refusal() {

@@ -98,6 +98,7 @@ impl Account<'_> {
         held: Qty,
         closed: Qty,
         opened: Qty,
+        is_steady: bool,
     ) {
         if self.has_lost_track {
             return self.required_stops.clear();
@@ -110,8 +111,11 @@ impl Account<'_> {
         // A stop or its partner uses itself up. Any other order closes what has no stop first, if
         // the daemon knows of that.
         let uses_a_stop = terms.is_stop() || order.report.oco.is_some();
-        let unrequired =
-            if uses_a_stop || self.changed_unseen { Qty::ZERO } else { held.abs() - opposed };
+        let unrequired = if uses_a_stop || self.changed_unseen || !is_steady {
+            Qty::ZERO
+        } else {
+            held.abs() - opposed
+        };
         required.qty += terms.side.signed((closed - unrequired).at_least_zero().min(opposed));
         required.is_overfill = is_overfill || (required.is_overfill && !required.qty.is_zero());
         if needs_stop {
@@ -162,12 +166,12 @@ impl Account<'_> {
                 let stops = books.stops(name, moved.instrument);
                 let own = stops.filter(|(order, _)| self.purpose(order) == Purpose::Exit);
                 let loosest = own.map(|(_, price)| side.signed(price)).min();
-                // An earlier request for that price may yet be carried out, so this adds nothing.
-                let is_a_repeat = self.last_stop_set.get(&moved.instrument) == Some(&new);
-                rule.holds(
-                    is_a_repeat || loosest.is_none_or(|loosest| side.signed(new) >= loosest),
-                    || format!("a stop is loosened to {new} under the kill switch"),
-                )
+                // An earlier request may yet be carried out, so its price is no further loosening.
+                let earlier = self.last_stop_set.get(&moved.instrument).map(|it| side.signed(*it));
+                let allowed = loosest.map(|loosest| loosest.min(earlier.unwrap_or(loosest)));
+                rule.holds(allowed.is_none_or(|allowed| side.signed(new) >= allowed), || {
+                    format!("a stop is loosened to {new} under the kill switch")
+                })
             }
             _ => Ok(()),
         }

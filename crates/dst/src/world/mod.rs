@@ -297,7 +297,7 @@ impl<'a, D: Daemon> World<'a, D> {
                 frame @ (BridgeFrame::OrderUpdate { .. } | BridgeFrame::Execution { .. }),
             )) if self.rng.chance(self.reports_lost_percent) => {
                 self.trace(format_args!("lost    {}", Json(frame)));
-                self.judge.disturb();
+                self.judge.frame_lost(frame);
                 return true;
             }
             Event::Frame(Ok(BridgeFrame::Heartbeat | BridgeFrame::Quote(_))) => {}
