@@ -330,6 +330,11 @@ impl<'a> Judge<'a> {
             (Record::OrderStatus { order_id, status: Status::Submitted, .. }, Some(account)) => {
                 account.note_ban(books, order_id, self.is_killed);
             }
+            (Record::Supervision(command), Some(account))
+                if self.is_steady && command.change().is_none() =>
+            {
+                account.cancelled_by_daemon(books, &command.order_id);
+            }
             (Record::ClosingOrder { order_id, terms, .. }, _) => {
                 self.accepted.insert(order_id.clone(), terms.qty);
             }

@@ -33,13 +33,6 @@ impl Judge<'_> {
         })?;
         let is_permitted = !self.is_forbidden() && (!live || self.access == Access::Unarmed);
         Rule::Permitted.holds(is_permitted, || format!("{frame:?} under {:?}", self.access))?;
-        if let DaemonFrame::Cancel(Command { account, body, .. }) = frame
-            && let Some(account) = self.accounts.get_mut(account.as_str())
-            && self.is_killed
-            && self.is_steady
-        {
-            account.cancelled_under_kill(books, &body.order_id);
-        }
         if let DaemonFrame::ClosePosition(Command { account: name, .. })
         | DaemonFrame::FlattenAccount(Command { account: name, .. }) = frame
             && let Some(account) = self.accounts.get_mut(name.as_str())

@@ -146,8 +146,8 @@ impl Account<'_> {
         })
     }
 
-    /// A stop that is cancelled under the kill switch must return, unless its position goes.
-    pub(super) fn cancelled_under_kill(&mut self, books: BrokerBooks, id: &OrderId) {
+    /// A stop that the daemon cancels unasked must return, unless its position goes.
+    pub(super) fn cancelled_by_daemon(&mut self, books: BrokerBooks, id: &OrderId) {
         if let Some(stop) = self.own_stop(books, id) {
             self.require_stop(books, stop.report.terms.instrument, stop.unfilled());
         }
