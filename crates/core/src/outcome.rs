@@ -1,9 +1,10 @@
 //! Answers to requests, and the receipts from which they are read.
 
+use jiff::Timestamp;
 use pitguard_model::order::{Order, OrderState, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{
-    Bracket, Instrument, Name, OrderId, OrderType, Percent, Price, Qty, Side, Size, Terms,
+    Bracket, Instrument, Money, Name, OrderId, OrderType, Percent, Price, Qty, Side, Size, Terms,
 };
 use pitguard_risk::guardrail::{Check, Violation};
 use serde::{Deserialize, Serialize};
@@ -109,7 +110,20 @@ pub struct Outcome {
     /// More about an order that was sent or held.
     #[serde(flatten)]
     pub placed: Option<Placed>,
-    /// The stops and targets of an entry, or those that `set_exits` moved or placed.
+    /// What an order or a close has realised, before commission, once it has reduced a position.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gross_pnl: Option<Money>,
+    /// When pitguard accepted an order, or first heard of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed_at: Option<Timestamp>,
+    /// When anything about it last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub updated_at: Option<Timestamp>,
+    /// Why it was placed, in the agent's words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Name>,
+    /// The stops and targets of an entry, those that `set_exits` moved or placed, or the market
+    /// orders of a close.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exits: Option<Vec<Outcome>>,
     /// The order that a cancel is about, or the running close that a close joined.
@@ -166,6 +180,10 @@ impl Outcome {
             filled_qty: Qty::ZERO,
             pct: None,
             placed: None,
+            gross_pnl: None,
+            placed_at: None,
+            updated_at: None,
+            reason: None,
             exits: None,
             target_id: None,
             results: None,

@@ -1,8 +1,8 @@
 //! Reading a request's present outcome from the ledger.
 
-use pitguard_model::order::{Order, OrderState, Role};
+use pitguard_model::order::{Booked, Order, OrderState, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
-use pitguard_model::value::{OrderId, Qty};
+use pitguard_model::value::{Money, OrderId, Qty, Terms};
 
 use crate::account::AccountLedger;
 use crate::outcome::{ChangedOrder, MovedExits, Outcome, Placed, Receipt, Status, Subject};
@@ -46,28 +46,43 @@ pub(crate) fn read(ledger: Option<&AccountLedger>, receipt: &Receipt) -> Outcome
 }
 
 pub(crate) fn of_order(ledger: &AccountLedger, order: &Order) -> Outcome {
-    let (terms, bracket) = (order.terms, order.bracket);
     // Only an entry is asked for its legs, so no chain of parents can make this recurse for ever.
     let legs = order.legs.iter().filter(|_| order.role == Role::Entry);
     let legs = legs.filter_map(|leg| ledger.orders.get(&leg.id));
     let outcome = Outcome {
         filled_qty: order.fills.qty(),
-        placed: Some(Placed {
-            role: order.role,
-            order_type: terms.order_type,
-            limit_price: terms.limit_price,
-            stop_price: terms.stop_price,
-            stop_loss: bracket.map(|bracket| bracket.stop_loss),
-            take_profit: bracket.and_then(|bracket| bracket.take_profit),
-            avg_fill_price: order.fills.booked.avg_price(),
-        }),
+        placed: Some(placed(order)),
+        gross_pnl: gross_pnl(order),
+        placed_at: Some(order.placed_at),
+        updated_at: Some(order.changed_at),
+        reason: order.reason.clone(),
         exits: Some(legs.clone().map(|leg| of_order(ledger, leg)).collect()),
         detail: remark(order).map(str::to_owned),
         settled: is_settled(order) && !legs.clone().any(is_on_its_way),
         ..Outcome::new(order.id.clone(), Some(ledger.account.clone()), Status::of(order))
     };
-    let outcome = outcome.about(terms).asked_as(order.asked);
+    let outcome = outcome.about(order.terms).asked_as(order.asked);
     order.state.refusal().into_iter().cloned().fold(outcome, Outcome::because)
+}
+
+fn placed(order: &Order) -> Placed {
+    let (terms, bracket) = (order.terms, order.bracket);
+    Placed {
+        role: order.role,
+        order_type: terms.order_type,
+        limit_price: terms.limit_price,
+        stop_price: terms.stop_price,
+        stop_loss: bracket.map(|bracket| bracket.stop_loss),
+        take_profit: bracket.and_then(|bracket| bracket.take_profit),
+        avg_fill_price: order.fills.booked.avg_price(),
+    }
+}
+
+/// An entry or an order by hand may only have opened a position, so its zero says nothing.
+fn gross_pnl(order: &Order) -> Option<Money> {
+    let Booked { qty, gain, .. } = order.fills.booked;
+    let may_open = matches!(order.role, Role::Entry | Role::Manual);
+    (qty.is_positive() && !(may_open && gain.is_zero())).then_some(gain)
 }
 
 fn remark(order: &Order) -> Option<&'static str> {
@@ -163,7 +178,31 @@ pub(crate) fn of_held_change(ledger: &AccountLedger, order: &Order) -> Option<Ou
 fn of_close(blank: Outcome, ledger: &AccountLedger, id: &OrderId) -> Outcome {
     let failure = ledger.closes.failed.get(id).map(|(_, refusal)| refusal.clone());
     let is_running = ledger.closes.running.iter().any(|close| close.id == *id);
-    progress(blank, !is_running && failure.is_none(), failure)
+    let ids = ledger.closes.orders.get(id).into_iter().flat_map(|(_, ids)| ids);
+    // A close may have joined a flatten, whose other instruments are not its own.
+    let is_own = |order: &&Order| blank.instrument.is_none_or(|it| it == order.terms.instrument);
+    let orders: Vec<_> = ids.filter_map(|id| ledger.orders.get(id)).filter(is_own).collect();
+    progress(with_trades(blank, ledger, &orders), !is_running && failure.is_none(), failure)
+}
+
+/// Adds what the `orders` of a close traded. A flatten lists them, since their sizes and prices
+/// add up only within one instrument.
+fn with_trades(close: Outcome, ledger: &AccountLedger, orders: &[&Order]) -> Outcome {
+    let Some(first) = orders.first() else { return close };
+    let gross_pnl = orders.iter().filter_map(|it| gross_pnl(it)).reduce(|sum, more| sum + more);
+    if close.instrument.is_none() {
+        let exits = orders.iter().map(|order| of_order(ledger, order)).collect();
+        return Outcome { gross_pnl, exits: Some(exits), ..close };
+    }
+    let (mut booked, mut filled_qty) = (Booked::default(), Qty::ZERO);
+    for order in orders {
+        let Booked { qty, points, .. } = order.fills.booked;
+        (booked.qty, booked.points) = (booked.qty + qty, booked.points + points);
+        filled_qty += order.fills.qty();
+    }
+    let placed = Placed { avg_fill_price: booked.avg_price(), ..placed(first) };
+    let terms = Terms { qty: first.terms.qty.max(filled_qty), ..first.terms };
+    Outcome { filled_qty, placed: Some(placed), gross_pnl, ..close }.about(terms)
 }
 
 fn of_exits(blank: Outcome, ledger: &AccountLedger, moved: &MovedExits) -> Outcome {

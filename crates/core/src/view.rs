@@ -48,12 +48,16 @@ pub enum View {
     Guardrails {
         /// The account.
         account: Name,
+        /// The daemon's clock.
+        now: Timestamp,
         /// Whether the kill switch is engaged.
         kill_engaged: bool,
         /// Every guardrail, in the chain's order.
         guardrails: Vec<GuardrailStatus>,
         /// How much can be traded of each instrument that is allowed or held.
         room: Vec<Room>,
+        /// What the schedule brings next.
+        next: Upcoming,
     },
     /// `get_quote`.
     Quote(QuoteView),
@@ -152,12 +156,15 @@ pub struct Position {
     /// What it has gained from the one to the other.
     pub unrealized_pnl: Option<Money>,
     /// The stops that work against it.
-    pub stops: Vec<Stop>,
+    pub stops: Vec<ExitLevel>,
+    /// The limit orders that do.
+    #[serde(default)]
+    pub targets: Vec<ExitLevel>,
 }
 
-/// A working stop.
+/// A working stop or target.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stop {
+pub struct ExitLevel {
     /// How many it closes.
     pub qty: Qty,
     /// Where.
@@ -194,6 +201,23 @@ pub struct Room {
     pub max_buy_qty: Option<Qty>,
     /// The largest sell.
     pub max_sell_qty: Option<Qty>,
+    /// What refuses the smallest buy, if none passes.
+    pub buy_blocked_by: Option<ReasonCode>,
+    /// What refuses the smallest sell, if none passes.
+    pub sell_blocked_by: Option<ReasonCode>,
+}
+
+/// The next times at which the schedule stops trading. One that does not apply is `None`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Upcoming {
+    /// When the trading window shuts, if it is open.
+    pub window_ends_at: Option<Timestamp>,
+    /// When the account is next flattened.
+    pub flatten_at: Option<Timestamp>,
+    /// When the next blackout starts.
+    pub blackout_starts_at: Option<Timestamp>,
+    /// When that one ends.
+    pub blackout_ends_at: Option<Timestamp>,
 }
 
 /// An instrument's prices.

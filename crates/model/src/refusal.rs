@@ -119,4 +119,10 @@ impl Refusal {
     pub fn retry_after(self, wait: Millis) -> Self {
         Self { retry_after_s: Some(wait.seconds_up().max(1)), ..self }
     }
+
+    /// Takes back its offer of a retry, which `other` would refuse.
+    pub fn outlasted_by(self, other: &Self) -> Self {
+        let detail = format!("{}. But waiting is not enough, because of {other}", self.detail);
+        Self { detail, retry_after_s: None, ..self }
+    }
 }

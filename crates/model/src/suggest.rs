@@ -9,7 +9,7 @@ pub fn quoted(text: &str) -> String {
     format!("{head:?}{}", if head.len() < text.len() { "..." } else { "" })
 }
 
-/// The candidate that is most like `written`.
+/// The candidate that is most like `written`, of those that it could be a slip for.
 pub fn nearest<T: AsRef<str>>(written: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
     let written: String = written.chars().take(CHARS_MAX).flat_map(char::to_lowercase).collect();
     let similarity = |candidate: &str| {
@@ -18,7 +18,19 @@ pub fn nearest<T: AsRef<str>>(written: &str, candidates: impl IntoIterator<Item 
         strsim::jaro_winkler(&written, &candidate)
             + strsim::normalized_damerau_levenshtein(&written, &candidate)
     };
-    let scored =
-        candidates.into_iter().map(|candidate| (similarity(candidate.as_ref()), candidate));
+    let near = candidates.into_iter().filter(|it| is_near(&written, &it.as_ref().to_lowercase()));
+    let scored = near.map(|candidate| (similarity(candidate.as_ref()), candidate));
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+}
+
+/// Whether one name is a misspelling, a part or an abbreviation of the other.
+fn is_near(one: &str, other: &str) -> bool {
+    let (short, long) = if one.len() <= other.len() { (one, other) } else { (other, one) };
+    let mut letters = long.chars();
+    let abbreviates = short.chars().next() == long.chars().next()
+        && short.chars().all(|letter| letters.any(|it| it == letter));
+    let is_a_part =
+        long.ends_with(short) && long[..long.len() - short.len()].ends_with(['_', '.', '/']);
+    short.len() > 1
+        && (abbreviates || is_a_part || strsim::normalized_damerau_levenshtein(one, other) > 0.6)
 }

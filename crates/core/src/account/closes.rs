@@ -14,6 +14,8 @@ pub(crate) struct Closes {
     pub(crate) running: Vec<Close>,
     /// A close that is in neither list is done.
     pub(crate) failed: BTreeMap<OrderId, (Timestamp, Refusal)>,
+    /// The orders that each close traded with, and when the last of them appeared.
+    pub(crate) orders: BTreeMap<OrderId, (Timestamp, Vec<OrderId>)>,
     pub(crate) owed: Option<PendingFlatten>,
     /// When the scheduled flatten of an earlier day was due, if it has yet to be made up for.
     pub(crate) missed: Option<Timestamp>,
@@ -104,9 +106,18 @@ impl Closes {
         });
     }
 
-    pub(super) fn see_closing_order(&mut self, instrument: Instrument) {
-        let covering = self.running.iter_mut().filter(|close| close.covers(instrument));
-        covering.for_each(|close| close.order_seen = true);
+    pub(super) fn see_closing_order(
+        &mut self,
+        at: Timestamp,
+        instrument: Instrument,
+        id: &OrderId,
+    ) {
+        for close in self.running.iter_mut().filter(|close| close.covers(instrument)) {
+            close.order_seen = true;
+            let (last, orders) = self.orders.entry(close.id.clone()).or_default();
+            *last = at;
+            orders.push(id.clone());
+        }
     }
 
     pub(super) fn retry(&mut self, id: &OrderId, request_id: Option<&OrderId>) {

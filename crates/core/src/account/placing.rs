@@ -9,7 +9,9 @@ use pitguard_model::order::{
     Unconfirmed, WantedExit,
 };
 use pitguard_model::refusal::{ReasonCode, Refusal};
-use pitguard_model::value::{Instrument, Millis, OrderId, OrderType, Price, Qty, Side, Terms, Tif};
+use pitguard_model::value::{
+    Instrument, Millis, Name, OrderId, OrderType, Price, Qty, Side, Terms, Tif,
+};
 use pitguard_risk::worst_case::stops;
 
 use super::booking::{note_overfill, wanted_exits};
@@ -84,6 +86,7 @@ fn place(
         };
         let mut order = Order::new(id.clone(), terms, placement.role, state, now);
         take_placement(&mut order);
+        order.reason = decision.reason.as_deref().map(Name::from);
         (order.asked, order.is_link_test) = (decision.asked, decision.agent == Actor::LinkTest);
         insert(ledger, now, order, placement.parent_id.as_ref());
     }
@@ -190,7 +193,7 @@ pub(super) fn send_closing_order(
 ) {
     let order = Order::new(id.clone(), terms, Role::Closing, OrderState::PendingNew, now);
     insert(ledger, now, Order { tif: Some(Tif::Day), ..order }, None);
-    ledger.closes.see_closing_order(terms.instrument);
+    ledger.closes.see_closing_order(now, terms.instrument, id);
 }
 
 /// A stop that an agent may cancel, and does, is no longer required.
@@ -385,7 +388,7 @@ fn adopt(ledger: &mut AccountLedger, now: Timestamp, update: &OrderUpdate) {
         note_overfill(ledger, id);
     }
     if role == Role::Closing {
-        ledger.closes.see_closing_order(terms.instrument);
+        ledger.closes.see_closing_order(now, terms.instrument, id);
     }
 }
 

@@ -134,6 +134,7 @@ fn start_day(ledger: &mut AccountLedger, day: TradingDay, keep_from: Timestamp) 
 
     Arc::make_mut(&mut ledger.executions).retain(|_, seen| seen.kept_from >= horizon);
     Arc::make_mut(&mut ledger.keys).retain(|_, used| used.at >= keep_from);
+    ledger.closes.orders.retain(|_, (at, _)| *at >= horizon);
     ledger.closes.failed.retain(|_, (at, _)| *at >= horizon);
     ledger.activities.retain(|_, at| *at >= horizon);
     ledger.recognised_splits.retain(|_, at| *at >= horizon);

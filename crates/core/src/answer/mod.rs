@@ -2,6 +2,7 @@
 
 mod bars;
 mod room;
+mod status;
 mod views;
 
 use pitguard_model::refusal::Refusal;
@@ -41,12 +42,7 @@ pub(crate) fn read(
         Read::Orders { order_id: None, limit } => {
             View::Orders { account: name, orders: views::orders(account, *limit) }
         }
-        Read::Guardrails => View::Guardrails {
-            account: name,
-            kill_engaged: account.control.kill.is_some(),
-            guardrails: room::guardrails(account),
-            room: room::largest_orders(account),
-        },
+        Read::Guardrails => status::for_agent(account, read_only_token),
         Read::Quote(instrument, spec) => View::Quote(views::quote(account, *instrument, *spec)),
         Read::Quotes(all) => View::Quotes {
             quotes: all.iter().map(|(it, spec)| views::quote(account, *it, *spec)).collect(),

@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 
 use pitguard_model::order::{Order, OrderState, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
-use pitguard_model::value::{Instrument, Name, OrderId, Side, Spec};
+use pitguard_model::value::{Instrument, Name, OrderId, OrderType, Qty, Side, Spec};
 use pitguard_risk::facts::LinkState;
 use pitguard_risk::worst_case::stops;
 
-use super::room;
+use super::{room, status};
 use crate::context::AccountRef;
 use crate::monitors::obstacles_to_live;
 use crate::outcome::Outcome;
 use crate::receipt::{of_held_change, of_order};
 use crate::view::{
-    AccountFigures, AccountOverview, AccountSummary, HeldOrder, Position, QuoteView, Stop,
+    AccountFigures, AccountOverview, AccountSummary, ExitLevel, HeldOrder, Position, QuoteView,
 };
 
 pub(crate) fn overview(account: AccountRef) -> AccountOverview {
@@ -50,7 +50,7 @@ pub(crate) fn overview(account: AccountRef) -> AccountOverview {
         positions: positions(account),
         orders: live.map(|order| of_order(ledger, order)).collect(),
         held: held.collect(),
-        guardrails: room::guardrails(account),
+        guardrails: status::guardrails(account),
         closing: !closes.running.is_empty() || closes.owed.is_some(),
         forbidden,
         obstacles_to_live: obstacles_to_live(account).into_iter().map(str::to_owned).collect(),
@@ -121,14 +121,24 @@ pub(super) fn positions(account: AccountRef) -> Vec<Position> {
             mark,
             unrealized_pnl: holding.unrealised(mark),
             stops: reliable
-                .map(|it| Stop {
+                .map(|it| ExitLevel {
                     qty: it.qty,
                     price: it.order.terms.stop_price.unwrap_or(it.price),
                 })
                 .collect(),
+            targets: orders.iter().filter_map(|order| target(order, qty)).collect(),
         }
     });
     positions.collect()
+}
+
+/// `order` as a target of a position of `held`, if it is a limit order that works against it.
+fn target(order: &Order, held: Qty) -> Option<ExitLevel> {
+    let is_exit = Side::of(-held) == Some(order.terms.side) && order.role != Role::Entry;
+    let works = order.state.is_acknowledged() && !order.is_being_cancelled();
+    let price = order.terms.limit_price.filter(|_| order.terms.order_type == OrderType::Limit)?;
+    (is_exit && works && order.resting().is_positive())
+        .then(|| ExitLevel { qty: order.resting(), price })
 }
 
 pub(super) fn order(account: AccountRef, id: &OrderId) -> Result<Outcome, Refusal> {

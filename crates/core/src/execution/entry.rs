@@ -32,7 +32,7 @@ pub(crate) fn place(
     }
     let size = ticket.asked.unwrap_or(Size::Qty(order.terms.qty));
     let facts = Survey::of(view).facts(&order.terms, size, approved);
-    if let Err(refusal) = view.chain.verdict(&facts, view.settings, order) {
+    if let Err(refusal) = chain_verdict(view, &ticket.id, order, &facts) {
         return ticket.judged_by(facts).refuse(account, refusal);
     }
     // The facts are kept only where the chain is what decided, so that a replay comes out the same.
@@ -47,6 +47,20 @@ pub(crate) fn place(
         placement.queued = Some(Wait::After(earlier.to_vec()));
     }
     ticket.judged_by(facts).enter(account, placement)
+}
+
+/// The chain's verdict. It offers no retry of an order that could not be placed even then.
+pub(crate) fn chain_verdict(
+    account: AccountRef,
+    id: &OrderId,
+    order: &Proposal,
+    facts: &Facts,
+) -> Result<(), Refusal> {
+    account.chain.verdict(facts, account.settings, order).map_err(|refusal| {
+        let placed = refusal.retry_after_s.map(|_| judge_placement(account, id, order, facts));
+        let lasting = placed.and_then(Result::err).filter(|it| it.retry_after_s.is_none());
+        lasting.iter().fold(refusal, Refusal::outlasted_by)
+    })
 }
 
 /// The part of the schema stage that needs the market: a bracket must lie either side of the price

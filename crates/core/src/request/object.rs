@@ -112,7 +112,8 @@ impl<'a> Object<'a> {
         let names: Vec<_> = fields.iter().map(|field| field.name).collect();
         let remedy = match nearest(key, &names) {
             Some(meant) => format!("the nearest is `{meant}`, of {}", names.join(", ")),
-            None => "there are no fields".into(),
+            None if names.is_empty() => "there are no fields".into(),
+            None => format!("the fields are {}", names.join(", ")),
         };
         Err(UnknownField.because(format!("unknown field {}; {remedy}", quoted(key))))
     }

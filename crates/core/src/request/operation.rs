@@ -84,7 +84,7 @@ operations! {
      figure is unknown, not zero. While `stale` is true, new orders are refused.";
 
     GetPositions "get_positions" READS &[ACCOUNT],
-    "Lists the open positions with their average price and mark. `qty` is negative when short.";
+    "Lists the open positions with their average price, mark, stops and targets. `qty` is negative when short.";
 
     GetOrders "get_orders" READS &[ACCOUNT, ONE_ORDER, LIMIT],
     "Lists the live orders, then the day's latest. Use it to follow an order that is HELD, \
@@ -92,8 +92,8 @@ operations! {
 
     GetGuardrailStatus "get_guardrail_status" READS
     &[ACCOUNT],
-    "Lists the operator's limits in the order in which they are checked, with the room left under \
-     each and whether it blocks now. Read it before sizing a trade. No tool changes a limit.";
+    "Gives the operator's limits with the `room` left under each, what is `blocking` now, the largest \
+     sizes, and when trading `next` stops. Read it before sizing a trade. No tool changes a limit.";
 
     GetQuote "get_quote" READS &[ACCOUNT, QUOTED, SEVERAL],
     "Gives the bid, ask and last price with their age. Every price that you send must be a \

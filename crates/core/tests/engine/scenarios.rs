@@ -20,6 +20,7 @@ macro_rules! scripts {
 
 scripts!(
     access,
+    answers,
     batches,
     brackets,
     bridges,

@@ -213,6 +213,14 @@ impl HolidayClosure {
         (-1..=1).filter_map(move |days| Self::on(group, days_after(today, days)))
     }
 
+    /// When the closures around `at` begin.
+    pub(super) fn starts_around(
+        group: ProductGroup,
+        at: Timestamp,
+    ) -> impl Iterator<Item = Timestamp> {
+        Self::around(group, at).map(|closure| closure.from)
+    }
+
     /// The closure that keeps `group` shut at `at`.
     pub(super) fn at(group: ProductGroup, at: Timestamp) -> Option<Self> {
         Self::around(group, at).find(|closure| (closure.from..closure.until).contains(&at))

@@ -82,6 +82,20 @@ impl Calendar {
         Some(Closure { why, reopens: self.next_open(at, window, group) })
     }
 
+    /// When `window` shuts to the products of `group`, if it is open at `at` and shuts within a day.
+    pub fn next_close(
+        &self,
+        at: Timestamp,
+        window: &TradingWindow,
+        group: ProductGroup,
+    ) -> Option<Timestamp> {
+        let is_shut = |at| self.closed_by(at, window, group).is_some();
+        let readings = [window.end, Time::midnight()].map(|time| self.next_reading(at, time));
+        let moments =
+            readings.into_iter().flatten().chain(HolidayClosure::starts_around(group, at));
+        moments.filter(|moment| *moment > at && is_shut(*moment)).min().filter(|_| !is_shut(at))
+    }
+
     fn closed_by(
         &self,
         at: Timestamp,

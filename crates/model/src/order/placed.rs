@@ -32,6 +32,8 @@ pub struct Order {
     pub tif: Option<Tif>,
     /// Its size as an agent asked for it.
     pub asked: Option<Size>,
+    /// Why it was placed, in the words of whoever asked.
+    pub reason: Option<Name>,
     /// An entry's stop and target.
     pub bracket: Option<Bracket>,
     /// The ask or bid at which an entry with no limit was judged.
@@ -149,6 +151,7 @@ impl Order {
             changed_at: at,
             tif: None,
             asked: None,
+            reason: None,
             bracket: None,
             expected_price: None,
             oco: None,

@@ -96,6 +96,8 @@ fn outcome_reference() -> Value {
 fn outcome() -> Value {
     let kinds = [
         ("string", "order_id status detail account instrument side order_type role target_id"),
+        ("string", "placed_at updated_at reason"),
+        ("number", "gross_pnl"),
         (
             "number",
             "qty filled_qty pct limit_price stop_price stop_loss take_profit avg_fill_price",

@@ -44,7 +44,8 @@ pub(super) fn limits(guardrails: &[GuardrailStatus]) -> Markup {
 fn bar(guardrail: &GuardrailStatus, Gauge { label, unit, limit, used, room }: &Gauge) -> Markup {
     let has_several = guardrail.gauges.len() > 1;
     let is_halted = guardrail.blocking && !has_several;
-    let share = room
+    // A wait's bar fills as the wait goes by.
+    let share = (if *unit == Unit::Seconds { used } else { room })
         .filter(|_| !is_halted && limit.is_positive())
         .map_or(0.0, |room| (100.0 * room.to_f64() / limit.to_f64()).min(100.0));
     let tone = match share {
@@ -59,7 +60,7 @@ fn bar(guardrail: &GuardrailStatus, Gauge { label, unit, limit, used, room }: &G
                 small { (figure(*unit, *limit)) }
             }
             span.room {
-                @match (unit, used.filter(|used| used.is_positive()), room) {
+                @match (unit, room.filter(|room| room.is_positive()), room) {
                     (Unit::Seconds, Some(wait), _) => b { "wait " (wait.round_down_to(Figure::ONE) + Figure::ONE) " s" },
                     (Unit::Seconds, None, _) => b { "clear" },
                     _ if is_halted => b { "blocking" },

@@ -322,7 +322,8 @@ fn calendar(account: &Table) -> Checked<Calendar> {
             let zones = TimeZoneDatabase::bundled();
             let meant = nearest(name, zones.available().map(|zone| zone.to_string()));
             let form = "must be a zone such as \"America/Chicago\"";
-            item.fault(format!("{form}; the nearest is {:?}", meant.unwrap_or_default()))
+            let hint = meant.map(|meant| format!("; the nearest is {meant:?}"));
+            item.fault(format!("{form}{}", hint.unwrap_or_default()))
         })
     })?;
     let default = Calendar::default();

@@ -119,12 +119,22 @@ impl AccountConfig {
     /// the first of the account's allowed products closes.
     pub fn flatten_moment(&self, day: &TradingDay) -> Option<Timestamp> {
         let flatten_at = self.guardrails.flatten_at?;
-        let moment = |group| self.calendar.flatten_moment(day, flatten_at, group);
+        self.groups().into_iter().map(|it| self.calendar.flatten_moment(day, flatten_at, it)).min()
+    }
+
+    /// When the trading window that is open at `now` first shuts to a product that may be traded.
+    pub fn window_ends(&self, now: Timestamp) -> Option<Timestamp> {
+        let window = self.guardrails.trading_window.as_ref()?;
+        self.groups().into_iter().filter_map(|it| self.calendar.next_close(now, window, it)).min()
+    }
+
+    /// The groups of the products that may be traded.
+    fn groups(&self) -> Vec<ProductGroup> {
         let allowed = self.guardrails.instrument_allowlist.as_deref().unwrap_or_default();
         match self.asset_class {
-            AssetClass::Equities => Some(moment(ProductGroup::Stocks)),
-            _ if allowed.is_empty() => ProductGroup::FUTURES.into_iter().map(moment).min(),
-            class => allowed.iter().map(|allowed| moment(class.group(allowed.root))).min(),
+            AssetClass::Equities => vec![ProductGroup::Stocks],
+            _ if allowed.is_empty() => ProductGroup::FUTURES.into(),
+            class => allowed.iter().map(|allowed| class.group(allowed.root)).collect(),
         }
     }
 }

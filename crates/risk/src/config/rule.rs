@@ -181,8 +181,12 @@ impl Comparison {
         let name = name.trim();
         let Some(&fact) = Fact::ALL.iter().find(|fact| fact.name().eq_ignore_ascii_case(name))
         else {
-            let meant = nearest(name, Fact::ALL.iter().map(|fact| fact.name())).unwrap_or_default();
-            return Err(format!("unknown fact {}; the nearest is `{meant}`", quoted(name)));
+            let names: Vec<_> = Fact::ALL.iter().map(|fact| fact.name()).collect();
+            let remedy = match nearest(name, &names) {
+                Some(meant) => format!("the nearest is `{meant}`"),
+                None => format!("the facts are {}", names.join(", ")),
+            };
+            return Err(format!("unknown fact {}; {remedy}", quoted(name)));
         };
 
         let (kind, value) = (fact.kind(), value.trim().trim_matches(['\'', '"']));

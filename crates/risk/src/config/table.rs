@@ -202,11 +202,14 @@ pub(super) fn time_of_day(text: &str) -> Option<Time> {
 }
 
 fn unknown_key(key: &str, span: Range<usize>, keys: &Keys, tables: &[Keys]) -> Fault {
-    let meant = nearest(key, keys.names).unwrap_or(&"");
+    let remedy = match nearest(key, keys.names) {
+        Some(meant) => format!("the nearest valid key is `{meant}`"),
+        None => format!("the valid keys are {}", keys.names.join(", ")),
+    };
     let home = tables.iter().find(|other| other.names.contains(&key));
     let elsewhere = home.map(|home| format!(", and `{key}` belongs in {}", home.place));
     let message = format!(
-        "unknown key `{}` in {}; the nearest valid key is `{meant}`{}",
+        "unknown key `{}` in {}; {remedy}{}",
         key.escape_debug(),
         keys.place,
         elsewhere.unwrap_or_default()

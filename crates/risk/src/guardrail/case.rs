@@ -91,7 +91,7 @@ pub struct Gauge {
     pub limit: Figure,
     /// How much is used, if that is known.
     pub used: Option<Figure>,
-    /// How much is left, if that is known.
+    /// How much is left, if that is known. Of a wait, that is the time still to be waited.
     pub room: Option<Figure>,
 }
 

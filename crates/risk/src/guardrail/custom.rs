@@ -1,10 +1,37 @@
 //! The config's own rules, and where each fact that they name comes from.
 
 use pitguard_model::calendar::weekday_name;
+use pitguard_model::refusal::{ReasonCode, Refusal};
 use smol_str::ToSmolStr;
 
-use super::{Case, Guardrail, price, risk};
+use super::{Case, Guardrail, Scope, Verdict, price, risk};
 use crate::config::{Fact, FactValue, Rule};
+
+const UNKNOWN: &str = "is unknown, so the rule blocks";
+
+/// The verdict of one of the config's rules, or of a plug-in.
+pub(super) fn verdict(guardrail: &dyn Guardrail, case: &Case) -> Verdict {
+    let refuse = |why| ReasonCode::CustomRule.because(format!("rule {}: {why}", guardrail.name()));
+    guardrail.check(case).map_err(refuse)
+}
+
+/// Whether `refusal` comes from a rule that could not read one of its facts.
+pub(super) fn is_for_unknown(refusal: &Refusal) -> bool {
+    refusal.detail.ends_with(UNKNOWN)
+}
+
+/// What the facts that `rule` reads depend on.
+pub(super) fn scope(rule: &Rule) -> Scope {
+    use Fact::*;
+    let scopes = rule.block_when.iter().map(|comparison| match comparison.fact {
+        OrderHasStop | OrderRisk => Scope::Stop,
+        OrderQty | OrderSide | OrderType | OrderInstrument | OrderProduct | OrderValue
+        | PositionQty | PositionSize => Scope::Order,
+        OrderIsEntry | DayPnl | DayRealizedPnl | DayOrders | DayLosses | AccountEquity
+        | TimeOfDay | TimeWeekday => Scope::Account,
+    });
+    scopes.max().unwrap_or(Scope::Account)
+}
 
 impl Guardrail for Rule {
     fn name(&self) -> &str {
@@ -15,7 +42,7 @@ impl Guardrail for Rule {
         let mut all_hold = true;
         for comparison in &self.block_when {
             let Some(value) = read(comparison.fact, case) else {
-                return Err(format!("{} is unknown, so the rule blocks", comparison.fact.name()));
+                return Err(format!("{} {UNKNOWN}", comparison.fact.name()));
             };
             all_hold &= comparison.holds(&value);
         }

@@ -7,6 +7,8 @@ mod pace;
 mod price;
 mod readiness;
 mod recheck;
+mod remedy;
+mod retry;
 mod risk;
 mod schedule;
 mod size;
@@ -21,6 +23,7 @@ pub use halt::reached as halt_reached;
 pub use pace::repeat_within;
 pub use readiness::commands_go_through;
 pub use recheck::{Recheck, loosening, takes_entries};
+pub use remedy::last_that;
 
 use crate::config::{AccountConfig, Fact, Guardrails, MaxOrders};
 use crate::facts::Facts;
@@ -41,12 +44,13 @@ pub trait Guardrail: Send + Sync {
     fn check(&self, case: &Case) -> Result<(), String>;
 }
 
-/// What a guardrail's verdict depends on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Scope {
-    /// The account alone, so it blocks every entry or none.
+/// What it depends on whether a guardrail refuses every entry.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// The account alone: if it refuses an entry of no size, it refuses any.
     Account,
     /// The order too.
+    #[default]
     Order,
     /// The order's stop.
     Stop,
@@ -92,7 +96,7 @@ const BUILT_IN: &[BuiltIn] = chain! {
     price::max_position_pct, Order, |set| set.max_position_pct.is_some();
     risk::require_stop, Stop, |set| set.require_stop;
     risk::max_risk_per_trade, Stop, |set| set.max_risk_per_trade.is_some();
-    risk::loss_budget, Stop, risk::has_budget;
+    risk::loss_budget, Account, risk::has_budget;
     pace::duplicate_protection, Order, |_| true;
     pace::cooldown, Account, pace::has_cooldown;
     pace::max_orders, Account, |set| set.max_orders != MaxOrders::default();
@@ -109,9 +113,9 @@ pub struct Check {
     pub gauges: Vec<Gauge>,
     /// Why it refuses, if it does.
     pub refusal: Option<Refusal>,
-    /// Whether its verdict is the same for every entry.
+    /// What its verdict depends on.
     #[serde(skip)]
-    pub whole_account: bool,
+    pub scope: Scope,
 }
 
 /// One guardrail's refusal.
@@ -169,22 +173,36 @@ impl Chain {
         self
     }
 
-    /// The first refusal, if there is one.
+    /// The first refusal, if there is one. It offers a retry only for when all would pass.
     pub fn verdict(&self, facts: &Facts, account: &AccountConfig, order: &Proposal) -> Verdict {
         let case = Case::new(facts, account, order);
-        self.run(&case, |_| true).map_err(|refusal| point_to_the_way_out(&case, refusal))
+        let Some(refusal) = self.refusals(&case, |_| true).next() else { return Ok(()) };
+        // What a rule cannot read now, it can once the link or the quote is back.
+        let lacks_data = retry::mends_itself(&refusal);
+        let obstacle = |case: &Case| {
+            self.refusals(case, |_| true).find(|refusal| {
+                !(retry::mends_itself(refusal) || lacks_data && custom::is_for_unknown(refusal))
+            })
+        };
+        Err(point_to_the_way_out(&case, retry::confirm(&case, refusal, obstacle)))
     }
 
-    /// The same, leaving out what depends on a stop that the order may yet be given.
+    /// The first refusal, leaving out what depends on a stop that the order may yet be given.
     pub fn verdict_stop_aside(&self, case: &Case) -> Verdict {
-        self.run(case, |guardrail| guardrail.scope != Scope::Stop)
+        self.refusals(case, |scope| scope != Scope::Stop).next().map_or(Ok(()), Err)
     }
 
-    fn run(&self, case: &Case, applies: impl Fn(&BuiltIn) -> bool) -> Verdict {
-        for guardrail in BUILT_IN.iter().filter(|guardrail| applies(guardrail)) {
-            (guardrail.check)(case, &mut Notes::unread())?;
-        }
-        self.added(case).try_for_each(|(_, verdict)| verdict)
+    /// The refusals of the guardrails whose scope `applies`, each judged only when it is asked for.
+    fn refusals<'a>(
+        &'a self,
+        case: &'a Case,
+        applies: fn(Scope) -> bool,
+    ) -> impl Iterator<Item = Refusal> {
+        let built_in = BUILT_IN.iter().filter(move |guardrail| applies(guardrail.scope));
+        let added = self.added(case).filter(move |(_, scope)| applies(*scope));
+        (built_in.map(|guardrail| (guardrail.check)(case, &mut Notes::unread())))
+            .chain(added.map(|(guardrail, _)| custom::verdict(guardrail, case)))
+            .filter_map(Result::err)
     }
 
     /// Every guardrail's reading, with its numbers.
@@ -198,27 +216,23 @@ impl Chain {
                 is_set: (guardrail.is_set)(&account.guardrails),
                 gauges: notes.into_gauges(),
                 refusal: refusal.map(|refusal| point_to_the_way_out(&case, refusal)),
-                whole_account: guardrail.scope == Scope::Account,
+                scope: guardrail.scope,
             }
         });
-        let added = self.added(&case).map(|(name, verdict)| Check {
-            name: name.into(),
+        let added = self.added(&case).map(|(guardrail, scope)| Check {
+            name: guardrail.name().into(),
             is_set: true,
             gauges: Vec::new(),
-            refusal: verdict.err(),
-            whole_account: false,
+            refusal: custom::verdict(guardrail, &case).err(),
+            scope,
         });
         built_in.chain(added).collect()
     }
 
-    /// The verdicts of the config's rules, then of the plug-ins.
-    fn added<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = (&'a str, Verdict)> {
-        let rules = case.account.rules.iter().map(|rule| rule as &dyn Guardrail);
-        rules.chain(self.plug_ins.iter().map(AsRef::as_ref)).map(|guardrail| {
-            let name = guardrail.name();
-            let refuse = |why| ReasonCode::CustomRule.because(format!("rule {name}: {why}"));
-            (name, guardrail.check(case).map_err(refuse))
-        })
+    /// The config's rules, then the plug-ins.
+    fn added<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = (&'a dyn Guardrail, Scope)> {
+        let rules = case.account.rules.iter().map(|it| (it as &dyn Guardrail, custom::scope(it)));
+        rules.chain(self.plug_ins.iter().map(|plug_in| (plug_in.as_ref(), Scope::Order)))
     }
 }
 

@@ -10,8 +10,8 @@ use crate::facts::{PriorOrder, Window};
 pub(super) fn duplicate_protection(case: &Case, notes: &mut Notes) -> Verdict {
     let (prior, window) = (case.facts.pace.prior_order.as_ref(), case.limits().duplicate_window);
     if let Some(window) = window {
-        let left = prior.map_or(Millis(0), |prior| window - prior.age_ms);
-        notes.gauge("wait before the same order", Unit::Seconds, Some(left), window);
+        let waited = prior.map_or(window, |prior| prior.age_ms.min(window));
+        notes.gauge("wait before the same order", Unit::Seconds, Some(waited), window);
     }
     match prior {
         Some(PriorOrder { order_id, unresolved: true, .. }) => Err(ReasonCode::DuplicateOrder.because(format!(
@@ -52,7 +52,7 @@ pub(super) fn cooldown(case: &Case, notes: &mut Notes) -> Verdict {
     for (code, what, pause, since) in cooldowns {
         let Some(pause) = pause else { continue };
         let left = pause - since.unwrap_or(Millis::NEVER);
-        notes.gauge(what, Unit::Seconds, Some(left), pause);
+        notes.gauge(what, Unit::Seconds, Some(pause - left), pause);
         if left > Millis(0) && verdict.is_ok() {
             let detail = format!("the {what} is {pause}, and {left} of it is left; retry then");
             verdict = Err(code.because(detail).retry_after(left));

@@ -2,9 +2,9 @@
 //! and an entry that was accepted earlier.
 
 use pitguard_model::order::Proposal;
-use pitguard_model::refusal::{ReasonCode, Refusal};
+use pitguard_model::refusal::Refusal;
 
-use super::{Case, Checker, Notes, Verdict, halt, price, readiness, risk, schedule, size};
+use super::{Case, Checker, Notes, Verdict, halt, price, readiness, retry, risk, schedule, size};
 use crate::config::AccountConfig;
 use crate::facts::Facts;
 
@@ -28,8 +28,13 @@ fn all_pass(case: &Case, checks: &[Checker]) -> Verdict {
 /// at its average price, whose bracket is the new stop, if it keeps one. `facts` count the change.
 pub fn loosening(facts: &Facts, account: &AccountConfig, position: &Proposal) -> Verdict {
     let case = &Case::new(facts, account, position);
-    let limits = [risk::require_stop, risk::loosened_stop];
-    all_pass(case, UNHALTED).and_then(|()| all_pass(case, &limits)).map_err(|mut refusal| {
+    let limits: [Checker; 2] = [risk::require_stop, risk::loosened_stop];
+    let obstacle = |case: &Case| {
+        let verdicts = UNHALTED.iter().chain(&limits).map(|it| it(case, &mut Notes::unread()));
+        verdicts.filter_map(Result::err).find(|refusal| !retry::mends_itself(refusal))
+    };
+    all_pass(case, UNHALTED).and_then(|()| all_pass(case, &limits)).map_err(|refusal| {
+        let mut refusal = retry::confirm(case, refusal, obstacle);
         refusal.detail = format!("this would loosen the stop, and {}", refusal.detail);
         refusal
     })
@@ -78,9 +83,6 @@ impl Recheck {
         };
         let checks = groups.iter().copied().flatten();
         let mut refusals = checks.filter_map(|check| check(case, &mut Notes::unread()).err());
-        refusals.find(|refusal| {
-            use ReasonCode::{LinkDown, StaleAccountState, StaleQuote};
-            !matches!(refusal.reason_code, LinkDown | StaleAccountState | StaleQuote)
-        })
+        refusals.find(|refusal| !retry::mends_itself(refusal))
     }
 }

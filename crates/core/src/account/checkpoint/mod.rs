@@ -79,6 +79,8 @@ struct Day {
 struct Closes {
     running: Vec<Close>,
     failed: BTreeMap<OrderId, (Timestamp, Refusal)>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    orders: BTreeMap<OrderId, (Timestamp, Vec<OrderId>)>,
     owed: Option<PendingFlatten>,
     missed: Option<Timestamp>,
 }
@@ -204,6 +206,7 @@ impl From<&ledger::AccountLedger> for Account {
             closes: Closes {
                 running: each(&closes.running),
                 failed: closes.failed.clone(),
+                orders: closes.orders.clone(),
                 owed: closes.owed.as_ref().map(Into::into),
                 missed: closes.missed,
             },
@@ -255,6 +258,7 @@ impl<O: Into<Orders>, W: Into<BTreeMap<Instrument, WantedExits>>> From<Account<O
             closes: closes::Closes {
                 running: each(closes.running),
                 failed: closes.failed,
+                orders: closes.orders,
                 owed: closes.owed.map(Into::into),
                 missed: closes.missed,
             },

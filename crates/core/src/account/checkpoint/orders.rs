@@ -48,6 +48,8 @@ pub(super) struct Details {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     asked: Option<Size>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    reason: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     bracket: Option<Bracket>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     expected_price: Option<Price>,
@@ -182,6 +184,7 @@ impl From<&own::Order> for Order {
             unconfirmed: each(order.unconfirmed.iter().cloned()),
             tif: order.tif,
             asked: order.asked,
+            reason: order.reason.clone(),
             bracket: order.bracket,
             expected_price: order.expected_price,
             oco: order.oco.clone(),
@@ -214,6 +217,7 @@ impl From<Order> for own::Order {
             changed_at: details.changed_at,
             tif: details.tif,
             asked: details.asked,
+            reason: details.reason,
             bracket: details.bracket,
             expected_price: details.expected_price,
             oco: details.oco,

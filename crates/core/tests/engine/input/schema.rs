@@ -147,6 +147,10 @@ fn a_misspelt_field_never_gives_a_naked_entry_or_a_full_close() {
         assert_eq!(refusal.reason_code, ReasonCode::UnknownField);
         assert_says(&refusal.detail, &format!("nearest is `{meant}`"));
     }
+    for unlike_any in ["trailing_stop", "leverage", "x"] {
+        let detail = place(json!({unlike_any: 5})).unwrap_err().detail;
+        assert_says(&detail, "; the fields are account, instrument,");
+    }
     let close = position(ClosePosition, json!({"quantity": 1})).unwrap_err();
     assert_eq!(close.reason_code, ReasonCode::UnknownField);
     assert_says(&close.detail, "reduce_position");
