@@ -6,6 +6,7 @@ pub mod harness;
 mod access;
 mod addon;
 mod audit;
+mod context;
 mod disk;
 mod flood;
 mod lifecycle;

@@ -87,6 +87,20 @@ fn both_transports_give_bad_arguments_to_the_engine_and_keep_numbers_exact() {
 }
 
 #[test]
+fn the_stdio_server_leaves_out_what_is_unset_unless_the_call_is_verbose() {
+    let home = Home::new(SIMULATED);
+    let _daemon = home.start();
+    let mut piped = Piped::start(home.command(&["mcp"]));
+    for (verbose, limit_price) in [(json!(null), None), (json!(true), Some(&Value::Null))] {
+        let mut order = market("BUY", 1);
+        (order["verbose"], order["limit_price"]) = (verbose, Value::Null);
+        let result = piped.tool("place_order", &order);
+        assert_eq!(verdict(&result), "FILLED");
+        assert_eq!(result["structuredContent"].get("limit_price"), limit_price);
+    }
+}
+
+#[test]
 fn the_stdio_server_outlives_the_daemon_and_says_when_it_is_down() {
     let home = Home::new(SIMULATED);
     let mut piped = Piped::start(home.command(&["mcp"]));

@@ -45,12 +45,20 @@ fn unread(problem: Problem) -> (StatusCode, Json<Value>) {
 
 struct InDaemon;
 
+/// What the route put in the request for the call.
+fn brought(context: &Context) -> Option<&(Session, Lifted)> {
+    context.extensions.get::<Parts>()?.extensions.get()
+}
+
 impl Backend for InDaemon {
+    fn arguments(context: &Context) -> Option<&Lifted> {
+        brought(context).map(|(_, arguments)| arguments)
+    }
+
     async fn call(&self, operation: Operation, context: &Context) -> Result<String, String> {
         let refusal = |problem: Problem| problem.body().to_string();
-        let brought = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get());
-        let (session, Lifted(arguments)): &(Session, _) =
-            brought.ok_or_else(|| refusal(Problem::BadToken))?;
+        let (session, Lifted(arguments)) =
+            brought(context).ok_or_else(|| refusal(Problem::BadToken))?;
         let answer = session.call(operation, Arguments::Json(arguments)).await;
         let answer = answer.map_err(|why| refusal(why.into()))?;
         let json = serde_json::to_string(&answer).unwrap_or_default();

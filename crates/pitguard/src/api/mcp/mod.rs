@@ -1,12 +1,13 @@
 //! The MCP server. Its tools come from the table of operations, and their arguments go to the
 //! engine unread, so that a bad one is refused and journaled as it is over REST.
 
+mod abridge;
 pub(super) mod http;
 mod relay;
 mod stdio;
 
 use axum::body::Bytes;
-use pitguard_core::request::Operation;
+use pitguard_core::request::{Operation, is_verbose};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -15,6 +16,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use relay::{Target, authority_of};
@@ -29,13 +31,16 @@ and get_guardrail_status or check_order before you size a trade. Every answer to
 is worth repeating only after `retry_after_s`. Never place an order again while it is HELD, \
 SUBMITTED or TIMED_OUT; follow it with get_orders. Give each write an `idempotency_key` and repeat \
 that key when you retry. Say why you trade in `reason`. To get out, use reduce_position, \
-close_position or flatten_account, which work under every limit and the kill switch. A null figure \
-is unknown, not zero.";
+close_position or flatten_account, which work under every limit and the kill switch. Answers leave \
+out what is unset, unless you pass `verbose`. A null figure is unknown, not zero.";
 
 type Context = RequestContext<RoleServer>;
 
-/// Where tool calls go. Each finds its call's [`Lifted`] arguments in the context.
+/// Where tool calls go.
 trait Backend: Send + Sync + 'static {
+    /// The call's [`Lifted`] arguments, which its transport has put in the context.
+    fn arguments(context: &Context) -> Option<&Lifted>;
+
     /// Gives the JSON of a success or of a refusal.
     fn call(
         &self,
@@ -120,8 +125,13 @@ impl<B: Backend> ServerHandler for Server<B> {
         };
         let make = if answer.is_ok() { CallToolResult::success } else { CallToolResult::error };
         let (Ok(json) | Err(json)) = answer;
-        let structured = serde_json::from_str(&json).ok();
-        let mut result = make(vec![ContentBlock::text(json)]);
+        let mut structured = serde_json::from_str::<Value>(&json).ok();
+        let is_whole = B::arguments(&context).is_some_and(|Lifted(it)| is_verbose(it));
+        let abridged = structured.as_mut().filter(|_| !is_whole).map(|answer| {
+            abridge::abridge(operation, answer);
+            answer.to_string()
+        });
+        let mut result = make(vec![ContentBlock::text(abridged.unwrap_or(json))]);
         result.structured_content = structured;
         Ok(result.into())
     }

@@ -74,8 +74,12 @@ enum Lost {
 struct UnknownToken(SocketAddr);
 
 impl Backend for Relay {
+    fn arguments(context: &super::Context) -> Option<&Lifted> {
+        context.extensions.get()
+    }
+
     async fn call(&self, operation: Operation, context: &super::Context) -> Result<String, String> {
-        let arguments = context.extensions.get().map(|Lifted(arguments)| arguments.clone());
+        let arguments = Self::arguments(context).map(|Lifted(arguments)| arguments.clone());
         let exchange = self.exchange(operation, arguments.unwrap_or_default());
         let timed = tokio::time::timeout(TIMEOUT, exchange).await;
         let (code, detail) = match timed.unwrap_or_else(|late| Err(Lost::Unanswered(late.into()))) {
