@@ -47,23 +47,34 @@ pub(super) fn guardrails(account: AccountRef) -> Vec<GuardrailStatus> {
             }
         }
     }
-    let entries: Vec<_> = smallest_entries(account).iter().map(read).collect();
-    let refuses_all = |place: usize| {
-        let refusal = |checks: &Vec<Check>| {
-            let refusal = checks.get(place)?.refusal.clone()?;
-            (refusal.reason_code != ReasonCode::StaleQuote).then_some(refusal)
-        };
-        entries.iter().map(refusal).collect::<Option<Vec<_>>>()?.into_iter().next()
-    };
-    let statuses = checks.into_iter().enumerate().map(|(place, check)| {
+    let shared = shared_refusals(smallest_entries(account).iter().map(read));
+    let statuses = checks.into_iter().map(|check| {
         let blocks = match check.scope {
             Scope::Account => check.refusal,
-            Scope::Order => refuses_all(place),
+            Scope::Order => {
+                shared.iter().find(|it| it.name == check.name).and_then(|it| it.refusal.clone())
+            }
             Scope::Stop => None,
         };
         status(check.name, check.is_set, check.gauges, blocks)
     });
     statuses.collect()
+}
+
+/// The checks that refuse in each of the `readings`, for more than the lack of a quote. It reads no
+/// further once there is none, since an allowlist may be long.
+fn shared_refusals(mut readings: impl Iterator<Item = Vec<Check>>) -> Vec<Check> {
+    let refuses = |check: &Check| {
+        let code = check.refusal.as_ref().map(|refusal| refusal.reason_code);
+        check.scope == Scope::Order && code.is_some_and(|code| code != ReasonCode::StaleQuote)
+    };
+    let mut shared: Vec<_> = readings.next().into_iter().flatten().filter(refuses).collect();
+    while !shared.is_empty()
+        && let Some(reading) = readings.next()
+    {
+        shared.retain(|it| reading.iter().any(|other| other.name == it.name && refuses(other)));
+    }
+    shared
 }
 
 /// The smallest market order in each instrument on the allowlist, on each side that is not the
