@@ -101,14 +101,10 @@ pub(super) const INSTRUMENT: Field = required(
     "instrument",
     Text,
     "One futures contract with its month and year, such as \"MES 03-27\", or a stock's ticker. \
-     get_accounts lists the current names. A bare root such as \"MES\" is refused.",
+     get_accounts lists the current names.",
 );
-pub(super) const POSITION: Field = required(
-    "instrument",
-    Text,
-    "The position's contract or ticker, from get_positions. A bare root such as \"MES\" will do \
-     when only one expiry of it is held.",
-);
+pub(super) const POSITION: Field =
+    required("instrument", Text, "As get_positions names it, or its root if one expiry is held.");
 pub(super) const SIDE: Field = required("side", Word(&["BUY", "SELL"]), "The order's direction.");
 pub(super) const QTY: Field =
     required("qty", Number, "How many contracts or shares, above 0. It is not an amount of money.");
@@ -166,7 +162,7 @@ pub(super) const CHANGED_TARGET: Field =
     optional("take_profit", Number, "Its bracket's new target.");
 pub(super) const ORDER_ID: Field = Field {
     alias: Some("client_order_id"),
-    ..required("order_id", Text, "The order_id that place_order or get_orders gave.")
+    ..required("order_id", Text, "From place_order or get_orders.")
 };
 pub(super) const ONE_ORDER: Field =
     Field { required: false, description: "List only this order.", ..ORDER_ID };
@@ -189,15 +185,11 @@ pub(super) const KEY: Field = optional(
 pub(super) const REASON: Field =
     optional("reason", Text, "Why, in up to 2000 characters. It is kept for the operator.");
 pub(super) const REASONING: Field = Field { alias: Some("reasoning"), ..REASON };
-pub(super) const WAIT: Field = optional(
-    "wait_ms",
-    Whole,
-    "How many milliseconds to wait for the broker before answering: 2000 if left out, 30000 at most.",
-);
+pub(super) const WAIT: Field =
+    optional("wait_ms", Whole, "How long to wait for the broker: 2000 if left out, 30000 at most.");
 pub(super) const VERBOSE: Field =
     optional("verbose", Flag, "Also show what is unset, passed or repeated.");
-pub(super) const ACTIONS: Field =
-    optional("actions", Actions, "The decisions, in the order in which to run them.");
+pub(super) const ACTIONS: Field = optional("actions", Actions, "The decisions.");
 pub(super) const REPLY: Field = optional(
     "reply",
     Text,
@@ -231,5 +223,12 @@ pub(super) const PCT: Field = optional(
 pub(super) const NOTIONAL: Field = optional("notional", Number, "The money that a buy spends.");
 
 /// The keys of one element of a batch, besides commentary.
-pub(super) const ELEMENT: &[Field] =
-    &[VERB, TICKER, PCT, Field { required: false, ..QTY }, NOTIONAL, STOP_LOSS, TAKE_PROFIT];
+pub(super) const ELEMENT: &[Field] = &[
+    VERB,
+    TICKER,
+    PCT,
+    Field { required: false, description: "Contracts or shares.", ..QTY },
+    NOTIONAL,
+    Field { description: "The price of a buy's stop.", ..STOP_LOSS },
+    Field { description: "The price of a buy's target.", ..TAKE_PROFIT },
+];

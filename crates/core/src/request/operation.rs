@@ -84,7 +84,8 @@ operations! {
      figure is unknown, not zero. While `stale` is true, new orders are refused.";
 
     GetPositions "get_positions" READS &[ACCOUNT],
-    "Lists the open positions with their average price, mark, stops and targets. `qty` is negative when short.";
+    "Lists the open positions with their average price, mark, stops and targets. `qty` is negative \
+     when short.";
 
     GetOrders "get_orders" READS &[ACCOUNT, ONE_ORDER, LIMIT],
     "Lists the live orders, then the day's latest. Use it to follow an order that is HELD, \
@@ -148,9 +149,9 @@ operations! {
 
     SubmitActions "submit_actions" TRADES
     &[ACCOUNT, ACTIONS, REPLY, DRY_RUN, KEY, REASONING, WAIT],
-    "Runs a list of decisions at market, in order but for targets that sell, which go first. Give either `actions` or \
-     `reply`. Each element is judged alone: a bad one is DROPPED and the rest still run, so read \
-     `results` and send again only what was refused. A sell only reduces a long position.";
+    "Runs a list of decisions at market, in order but for targets that sell, which go first. Give \
+     `actions` or `reply`. Each is judged alone: a bad one is DROPPED and the rest still run, so \
+     read `results` and send again only what was refused. A sell only reduces a long position.";
 
     WaitFor "wait_for" READS &[ACCOUNT, SECONDS, WATCHED, ABOVE, BELOW, AFTER],
     "Waits, instead of polling. `woke` is time, price, or event: a fill, an order's end, an \

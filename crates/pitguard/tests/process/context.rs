@@ -7,7 +7,7 @@ use crate::harness::*;
 const EXAMPLE: &str = include_str!("../../../../examples/evaluation-50k.toml");
 
 /// What is kept free in the tool list for one more tool.
-const ROOM_FOR_A_TOOL: usize = 700;
+const ROOM_FOR_A_TOOL: usize = 900;
 
 /// The example without its schedule, so that it trades whenever the tests run.
 fn always_open() -> (Home, Daemon) {
