@@ -165,14 +165,21 @@ fn of_change(ledger: &AccountLedger, order: &Order, changed: &ChangedOrder) -> O
     }
 }
 
-/// The order as it would be, if a change to it waits for the operator.
+/// The order as it would be, if a change to it waits for the operator. It has that change's own id.
 pub(crate) fn of_held_change(ledger: &AccountLedger, order: &Order) -> Option<Outcome> {
     let held = order.held_change.as_ref()?;
     let changed =
         of_order(ledger, &Order { terms: held.terms, bracket: held.bracket, ..order.clone() });
     let detail =
         "this change waits for the operator's approval, and until then the order works as it was";
-    Some(Outcome { status: Status::Held, detail: Some(detail.to_owned()), ..changed })
+    let (order_id, target_id) = (held.request_id.clone(), Some(order.id.clone()));
+    Some(Outcome {
+        status: Status::Held,
+        order_id,
+        target_id,
+        detail: Some(detail.to_owned()),
+        ..changed
+    })
 }
 
 fn of_close(blank: Outcome, ledger: &AccountLedger, id: &OrderId) -> Outcome {

@@ -99,6 +99,7 @@ impl Orders {
         gain: Money,
     ) -> Money {
         let known = self.change(id, at, |order| {
+            order.choose_bracket(price);
             order.fills.booked.add(qty, price, gain);
             // What is taken back will not be booked again, so it must not count as on its way.
             order.fills.reported = (order.fills.reported + qty.min(Qty::ZERO)).at_least_zero();

@@ -144,7 +144,8 @@ impl WantedExits {
         }
     }
 
-    /// Requires a stop at `price` for up to `qty` of the `held` position that has none required.
+    /// Requires a stop at `price` for up to `qty` of the `held` position: for what has none
+    /// required, and then for what has a looser one.
     pub(super) fn require(&mut self, held: Qty, qty: Qty, price: Price, order_id: &OrderId) {
         let unlisted = qty.min(held - self.qty()).at_least_zero();
         if unlisted.is_positive() {
@@ -153,7 +154,10 @@ impl WantedExits {
         let require = |exit: &mut WantedExit| {
             (exit.stop, exit.order_id) = (Some(price), Some(order_id.clone()));
         };
-        self.change(qty, |exit| exit.stop.is_none(), require);
+        let (side, bare) = (self.side, qty.min(self.qty() - self.required()));
+        let is_looser = |stop: Price| side.signed(price - stop).is_positive();
+        self.change(bare, |exit| exit.stop.is_none(), require);
+        self.change(qty - bare, |exit| exit.stop.is_some_and(is_looser), require);
     }
 
     /// Changes up to `qty` of the exits that `is_meant` picks.

@@ -248,9 +248,9 @@ fn answer_held(
     id: &OrderId,
     answer: fn(&mut AccountMut, &OrderId) -> Option<Receipt>,
 ) -> Operating {
-    // A change that is held goes by its order's id, or by its own.
+    // A change goes by its own id, so that no later one can take its place behind the same id.
     let is_meant = |order: &&Order| match &order.held_change {
-        Some(change) => order.id == *id || change.request_id == *id,
+        Some(change) => change.request_id == *id,
         None => order.id == *id && order.state.is_held(),
     };
     let held = accounts.all(now).find_map(|account| {

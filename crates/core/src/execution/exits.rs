@@ -144,6 +144,15 @@ fn first_trailing_stop(
     trail: Option<Price>,
 ) -> Result<Option<Price>, Refusal> {
     let Some(distance) = trail else { return Ok(None) };
+    if stops(&account.holding(instrument).orders, side)
+        .iter()
+        .any(|it| it.order.role == Role::Manual)
+    {
+        let detail = format!(
+            "{instrument} has a stop that was placed at the broker, which pitguard may not move"
+        );
+        return Err(ReasonCode::ExitsExceedPosition.because(detail));
+    }
     let Some(price) = trail::market_price(account, instrument) else {
         let detail =
             format!("there is no price for {instrument} to trail; retry once get_quote shows one");

@@ -3,9 +3,9 @@
 use pitguard_model::link::{Brackets, DaemonFrame, Modifiable, Modify};
 use pitguard_model::order::{Actor, Order, OrderState, Proposal, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
-use pitguard_model::value::{Bracket, Millis, OrderId, Price, Size, Terms};
+use pitguard_model::value::{Millis, OrderId, Price, Size, Terms};
 use pitguard_risk::facts::Facts;
-use pitguard_risk::guardrail::commands_go_through;
+use pitguard_risk::guardrail::{Case, Recheck, commands_go_through};
 
 use super::entry::{bracket_can_be_placed, bracket_fits_market};
 use super::{Ticket, queue};
@@ -95,7 +95,9 @@ fn make(account: &mut AccountMut, mut ticket: Ticket, id: &OrderId, new: Proposa
         if let Err(refusal) = view.chain.verdict(&facts, view.settings, &rest) {
             return ticket.judged_by(facts).refuse(account, refusal);
         }
-        if let Err(refusal) = keeps_its_role(view, old, &rest, &facts) {
+        if let Err(refusal) =
+            keeps_its_role(view, old, &rest, &facts).and_then(|()| fits_whole(view, &new, &facts))
+        {
             return ticket.refuse(account, refusal);
         }
         ticket = ticket.judged_by(facts);
@@ -142,6 +144,11 @@ fn can_be_made(account: AccountRef, old: &Order, new: &Proposal) -> Result<(), R
         .because(format!("this broker cannot change {what}; cancel it, and place a new one")))
 }
 
+/// The limits on one order count its filled part too, or it could be topped up without end.
+fn fits_whole(account: AccountRef, whole: &Proposal, facts: &Facts) -> Result<(), Refusal> {
+    Recheck::Order.breach(&Case::new(facts, account.settings, whole)).map_or(Ok(()), Err)
+}
+
 fn keeps_its_role(
     account: AccountRef,
     old: &Order,
@@ -181,9 +188,8 @@ fn command(account: AccountRef, old: &Order, new: &Proposal) -> Option<Modify> {
 /// Whether an order gets no larger and its stop no looser, with nothing else changed. No limit
 /// stands in the way of that.
 fn only_lowers_risk(old: &Order, new: &Proposal) -> bool {
-    let target = |bracket: Option<Bracket>| bracket?.take_profit;
     Terms { qty: old.terms.qty, ..new.terms } == old.terms
-        && target(new.bracket) == target(old.bracket)
+        && new.bracket.map(|it| it.take_profit) == old.bracket.map(|it| it.take_profit)
         && new.terms.qty <= old.terms.qty
         && !adds_risk(old, new)
 }

@@ -3,12 +3,14 @@
 //! A fill of a target cancels its whole OCO group, so the part needs a group of its own. Other groups
 //! are made smaller first, and the part's stop and target are placed in the room that leaves.
 
+use pitguard_model::link::Modifiable;
 use pitguard_model::order::{Order, OrderState, Role};
 use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{Instrument, Millis, OrderId, OrderType, Price, Qty, Side};
 
 use super::cover::knows_its_exits;
 use super::groups::Group;
+use super::queue;
 use crate::account::SPLIT_OFF_PAUSE;
 use crate::context::AccountRef;
 
@@ -97,6 +99,13 @@ fn check(
         wait(
             "each new target takes its part's stop off for a moment, and there have been many",
             SPLIT_OFF_PAUSE,
+        )
+    } else if account.capabilities().modify != Modifiable::All
+        && exits().any(|it| queue::is_just_back(account, it))
+    {
+        wait(
+            "this broker must cancel a stop to make it smaller, and this one is new",
+            account.limits().protect_within,
         )
     } else {
         knows_its_exits(account, instrument)

@@ -62,10 +62,16 @@ impl Trails {
     }
 }
 
-/// The last trade, or else a fresh mark.
+/// The last trade, or else a fresh mark. A stock's quote that is a tenth away from its mark may be
+/// from the other side of a split, and is no price until the mark agrees.
 pub(super) fn market_price(account: AccountRef, instrument: Instrument) -> Option<Price> {
     let last = account.fresh_quote(instrument).and_then(|quote| quote.last);
-    last.or(account.mark(instrument).filter(|_| account.is_ready()))
+    let mark = account.mark(instrument);
+    let has_jumped = |(last, mark): (Price, Price)| (last - mark).abs().times(10) > mark;
+    match instrument.is_stock() && last.zip(mark).is_some_and(has_jumped) {
+        true => None,
+        false => last.or(mark.filter(|_| account.is_ready())),
+    }
 }
 
 /// The stop that lies `distance` behind the `best` price of a position that `side` opened. If the

@@ -69,7 +69,7 @@ fn move_cash(writer: &mut Writer, valuation: &mut Valuation, activity: &Activity
     let drawdown = writer.settings.guardrails.max_drawdown.filter(|_| is_news);
     let counted = drawdown.map_or(Money::ZERO, |_| amount.max(-ledger.deposited));
     // Equity that showed the deposit ahead of its report may have raised the peak already.
-    let raised = match (valuation.take_cash(amount), drawdown) {
+    let raised = match (valuation.take_cash(writer.now.mono, amount, counted), drawdown) {
         (Some(before), Some(drawdown)) => drawdown.peak(ledger.peak(&drawdown)) - before,
         _ => Money::ZERO,
     };

@@ -13,6 +13,7 @@ mod orders;
 mod positions;
 mod snapshots;
 mod splits;
+mod transfers;
 mod valuation;
 
 use jiff::Timestamp;

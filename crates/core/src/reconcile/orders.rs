@@ -49,7 +49,12 @@ pub(super) fn take_report(writer: &mut Writer, report: &OrderReport, source: Sou
                 && (is_contradicted || (after.is_disputed() && after.terms != known.terms));
             confirms_a_change =
                 known.state == OrderState::PendingReplace && after.state == OrderState::Working;
-            resurfaced || after != *known
+            // A snapshot lists the order whether or not a change to its bracket was made.
+            let is_only_listed = source == Source::Snapshot
+                && after.bracket != known.bracket
+                && (after.terms, after.fills) == (known.terms, known.fills)
+                && says_working;
+            resurfaced || (after != *known && !is_only_listed)
         }
         // One of ours from before the horizon was finished and forgotten, and is being replayed.
         None => {

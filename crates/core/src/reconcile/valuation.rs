@@ -1,6 +1,6 @@
 //! What an account is worth: its marks, cash and equity, and the range of the day's P&L.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use pitguard_model::link::{AccountState, PositionReport};
@@ -9,6 +9,7 @@ use pitguard_risk::config::Trailing;
 
 use super::positions::BrokerPositions;
 use super::splits::apparent_split;
+use super::transfers::Transfers;
 use crate::account::AccountLedger;
 use crate::record::Record;
 use crate::timers::Condition;
@@ -16,9 +17,6 @@ use crate::writer::Writer;
 
 /// How often changing marks are journaled.
 const MARKS_EVERY: Millis = Millis::seconds(60);
-/// A smaller rise in equity that no P&L explains is taken for rounding or fees.
-const LEAST_WINDFALL: Money = Money::whole(10);
-const WINDFALLS_KEPT: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Valuation {
@@ -26,8 +24,7 @@ pub(crate) struct Valuation {
     marks: BTreeMap<Instrument, (Price, Timestamp)>,
     /// Each stock's last mark before its split, for as long as the broker may repeat it.
     outdated_marks: BTreeMap<Instrument, Price>,
-    /// The latest rises in equity that no P&L explained, each with the drawdown peak before it.
-    windfalls: VecDeque<(Money, Money)>,
+    transfers: Transfers,
     cash: Option<Money>,
     equity: Option<Equity>,
     /// When the last account state came that had a mark for every position.
@@ -134,30 +131,28 @@ impl Valuation {
             let day_pnl = is_complete.then(|| self.known_day_pnl(writer.ledger()));
             let has_unvalued = positions.has_unvalued();
             let amount = state.equity.filter(|equity| !equity.is_zero());
-            let equity = amount.map(|amount| Equity { amount, day_pnl, has_unvalued });
-            self.note_windfall(writer, equity);
-            self.equity = equity;
+            let drawdown = writer.settings.guardrails.max_drawdown;
+            let peak = drawdown.map(|it| it.peak(writer.ledger().peak(&it)));
+            let besides_pnl = amount.zip(day_pnl).map(|(amount, pnl)| amount - pnl);
+            let on_its_way = self.transfers.take_equity(writer.now.mono, besides_pnl, peak);
+            self.equity =
+                amount.map(|it| Equity { amount: it + on_its_way, day_pnl, has_unvalued });
         }
         is_usable
     }
 
-    fn note_windfall(&mut self, writer: &Writer, equity: Option<Equity>) {
-        let besides_pnl = |it: Option<Equity>| Some(it?.amount - it?.day_pnl?);
-        let rise = besides_pnl(equity).zip(besides_pnl(self.equity)).map(|(now, then)| now - then);
-        let drawdown = writer.settings.guardrails.max_drawdown;
-        if let Some((rise, drawdown)) = rise.filter(|it| *it >= LEAST_WINDFALL).zip(drawdown) {
-            self.windfalls.truncate(WINDFALLS_KEPT - 1);
-            self.windfalls.push_front((rise, drawdown.peak(writer.ledger().peak(&drawdown))));
-        }
-    }
-
-    /// Notes that money was paid in or out. If equity has shown that already, gives the drawdown
-    /// peak from before it did. If not, equity is unknown until the next account state.
-    pub(super) fn take_cash(&mut self, amount: Money) -> Option<Money> {
-        let is_it = |(rise, _): &(Money, Money)| (*rise - amount).abs().times(50) <= amount;
-        let shown = self.windfalls.iter().position(is_it).and_then(|it| self.windfalls.remove(it));
-        self.equity.take_if(|_| shown.is_none());
-        shown.map(|(_, peak)| peak)
+    /// Notes that money was paid in or out, of which so much is `counted` in the drawdown's peak. If
+    /// equity has shown that already, gives the peak from before it did.
+    pub(super) fn take_cash(
+        &mut self,
+        now: Millis,
+        amount: Money,
+        counted: Money,
+    ) -> Option<Money> {
+        let before = self.transfers.take_report(now, amount, counted);
+        // Equity is unknown until the next account state, unless it has counted this money.
+        self.equity.take_if(|_| before.is_none());
+        before
     }
 
     /// The split that would explain why `report` differs from the ledger.
@@ -190,6 +185,7 @@ impl Valuation {
 
     pub(super) fn forget_broker(&mut self) {
         (self.marks, self.cash, self.equity) = (BTreeMap::new(), None, None);
+        self.transfers.lose_track();
     }
 
     pub(super) fn follow_day_pnl(&mut self, ledger: &AccountLedger) {
@@ -200,6 +196,7 @@ impl Valuation {
 
     pub(super) fn start_day(&mut self, ledger: &AccountLedger) {
         self.range = None;
+        self.transfers.lose_track();
         let pnl = self.known_day_pnl(ledger);
         if let Some(equity) = &mut self.equity {
             equity.day_pnl = equity.day_pnl.and(Some(pnl));

@@ -344,6 +344,7 @@ impl Order {
     /// Follows its stock to a new ticker.
     pub fn rename(&mut self, instrument: Instrument) {
         self.terms.instrument = instrument;
+        self.held_change.iter_mut().for_each(|change| change.terms.instrument = instrument);
         for unconfirmed in &mut self.unconfirmed {
             if let Unconfirmed::Replace { terms, .. } | Unconfirmed::Superseded(terms) = unconfirmed
             {
@@ -419,6 +420,15 @@ impl Order {
             None if self.unconfirmed.contains(&Unconfirmed::Superseded(before)) => {}
             None => self.unconfirmed.push(Unconfirmed::Superseded(before)),
         }
+    }
+
+    /// Picks the bracket for a fill at `price`, if a change has left two. Nobody knows which of them
+    /// the order had, so it is the tightest that leaves the fill above water.
+    pub fn choose_bracket(&mut self, price: Price) {
+        let distance = |bracket: &Bracket| self.terms.side.signed(price - bracket.stop_loss);
+        let brackets = self.bracketed_readings().filter_map(|(_, bracket)| bracket);
+        let tightest = brackets.filter(|it| distance(it).is_positive()).min_by_key(distance);
+        self.bracket = tightest.or(self.bracket);
     }
 
     /// Draws what follows from its fills: any shows that it worked, and enough of them end it.
