@@ -78,6 +78,8 @@ pub enum EventKind {
     Approved(OrderNews),
     /// The operator denied what was held.
     Denied(OrderNews),
+    /// A held change lapsed, or failed the limits once approved. Its order works as it was.
+    ChangeRefused(OrderNews),
     /// The broker's position changed with no fill to explain it.
     PositionAdopted { instrument: Instrument, position: Qty },
     /// Entries stop until the day ends.

@@ -1,10 +1,10 @@
 //! Which of an account's records are news, and what each is about.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pitguard_model::link::{Amendment, BrokerStatus};
 use pitguard_model::order::{Order, Role};
-use pitguard_model::refusal::ReasonCode;
+use pitguard_model::refusal::{ReasonCode, Refusal};
 use pitguard_model::value::{Instrument, Name, OrderId, Qty};
 
 use super::feed::Topic;
@@ -24,6 +24,8 @@ pub(super) struct Reporter {
     closes: BTreeMap<OrderId, Option<Instrument>>,
     /// The open orders that the daemon has asked to cancel, and why.
     withdrawn: BTreeMap<OrderId, Name>,
+    /// The orders with a change that waits for the operator.
+    held_changes: BTreeSet<OrderId>,
 }
 
 impl Reporter {
@@ -44,8 +46,17 @@ impl Reporter {
                 return changed.filter_map(|order| self.ending(order)).collect();
             }
             Record::Decision(decision) if decision.operation == Verb::Approve => {
-                let approved = order(&decision.order_id);
-                approved.map(|it| (EventKind::Approved(news_of(it)), vec![topic_of(it)]))
+                let id = match &decision.subject {
+                    Some(Subject::Change(changed)) => &changed.order_id,
+                    _ => &decision.order_id,
+                };
+                self.held_changes.remove(id);
+                order(id).map(|it| (EventKind::Approved(news_of(it)), vec![topic_of(it)]))
+            }
+            Record::CommandFailed { order_id, request_id: None, refusal, .. }
+                if self.held_changes.remove(order_id) =>
+            {
+                order(order_id).map(|order| refused_change(order, refusal))
             }
             Record::PositionMismatch(found) => {
                 let (instrument, position) = (found.instrument, found.broker_qty);
@@ -71,13 +82,18 @@ impl Reporter {
     /// Takes in a record that is no news, but may explain some.
     fn follow(&mut self, ledger: &AccountLedger, record: &Record) {
         match record {
-            Record::Decision(decision) if decision.status != Status::Done => {
-                if let Some(Subject::Close { close_id, instrument, .. }) = &decision.subject
-                    && *close_id == decision.order_id
-                {
+            Record::Decision(decision) => match (&decision.subject, decision.status) {
+                (Some(Subject::Close { close_id, instrument, .. }), Status::Sent) => {
                     self.closes.insert(close_id.clone(), *instrument);
                 }
-            }
+                (Some(Subject::Change(changed)), Status::Held) => {
+                    self.held_changes.insert(changed.order_id.clone());
+                }
+                (Some(Subject::Change(changed)), _) => {
+                    self.held_changes.remove(&changed.order_id);
+                }
+                _ => {}
+            },
             Record::CloseEnded { order_id, .. } => _ = self.closes.remove(order_id),
             Record::Supervision(command) if command.change().is_none() => {
                 let ending = ending_with(ledger, &command.order_id);
@@ -87,7 +103,9 @@ impl Reporter {
                 ending_with(ledger, order_id).for_each(|id| _ = self.withdrawn.remove(id));
             }
             Record::DayStarted { .. } => {
-                self.withdrawn.retain(|id, _| ledger.orders.get(id).is_some_and(Order::is_open));
+                let is_open = |id: &OrderId| ledger.orders.get(id).is_some_and(Order::is_open);
+                self.withdrawn.retain(|id, _| is_open(id));
+                self.held_changes.retain(is_open);
             }
             Record::AccountReset { .. } => *self = Self::default(),
             _ => {}
@@ -151,6 +169,16 @@ fn ending_with<'a>(
         others.filter(move |other| group.is_some() && other.oco.as_ref() == group)
     });
     paired.map(|order| &order.id).chain([id])
+}
+
+/// A held change that will not be made. No later sight of its order says so, so it has no topic.
+fn refused_change(order: &Order, refusal: &Refusal) -> Story {
+    let (reason_code, detail) = (Some(refusal.reason_code), Some(refusal.detail.clone()));
+    let news = OrderNews { reason_code, detail, ..news_of(order) };
+    match refusal.reason_code {
+        ReasonCode::ConfirmDenied => (EventKind::Denied(news), Vec::new()),
+        _ => (EventKind::ChangeRefused(news), Vec::new()),
+    }
 }
 
 fn topic_of(order: &Order) -> Topic {
