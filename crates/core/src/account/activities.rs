@@ -5,12 +5,12 @@ use pitguard_model::order::{Order, Role};
 use pitguard_model::value::{Instrument, OrderId, Price, Ratio, Rounding, Side, Spec};
 
 use super::ledger::AccountLedger;
-use super::{booking, placing};
+use super::{booking, lifecycle};
 
 pub(super) fn split(ledger: &mut AccountLedger, now: Timestamp, stock: Instrument, ratio: Ratio) {
     // An order that the broker leaves at its old price is cancelled, and a stop must come back.
     let is_unadjusted = |stop: &Order| stop.role == Role::Exit && !stop.is_disputed();
-    placing::require_working_stops(ledger, stock, is_unadjusted);
+    lifecycle::require_working_stops(ledger, stock, is_unadjusted);
     ledger.positions.split(now, stock, ratio);
 
     if let Some(wanted) = ledger.wanted.get_mut(&stock) {

@@ -1,15 +1,18 @@
 //! One account's durable state. Only [`apply`] changes it.
 
 mod activities;
+mod amending;
 mod booking;
 pub(crate) mod checkpoint;
 mod closes;
 mod day;
 mod ledger;
+mod lifecycle;
 mod orders;
 mod pace;
 mod placing;
 mod positions;
+mod reports;
 mod update;
 mod wanted;
 

@@ -10,8 +10,8 @@ use pitguard_risk::facts::Halt;
 
 use super::day::Day;
 use super::ledger::{AccountLedger, LEGS_EXPECTED_WITHIN};
-use super::placing::OrderUpdate;
-use super::{activities, booking, placing};
+use super::reports::OrderUpdate;
+use super::{activities, amending, booking, lifecycle, placing, reports};
 use crate::record::Record;
 
 /// Takes in one record about the account of `ledger`, made at `now`.
@@ -32,15 +32,17 @@ pub(crate) fn apply(ledger: &mut AccountLedger, now: Timestamp, record: &Record)
             placing::send_closing_order(ledger, now, order_id, *terms);
         }
         &Record::OrderUpdate { ref order, resurfaced, inexact_leg, .. } => {
-            placing::take_report(ledger, now, &OrderUpdate { order, resurfaced, inexact_leg });
+            reports::take_report(ledger, now, &OrderUpdate { order, resurfaced, inexact_leg });
         }
         Record::OrderStatus { order_id, status, refusal, .. } => {
             placing::set_status(ledger, now, order_id, *status, refusal.clone());
         }
-        Record::Trailed { instrument, stop, .. } => placing::trail(ledger, now, *instrument, *stop),
-        Record::Supervision(command) => placing::send_command(ledger, now, command),
+        Record::Trailed { instrument, stop, .. } => {
+            amending::trail(ledger, now, *instrument, *stop)
+        }
+        Record::Supervision(command) => amending::send_command(ledger, now, command),
         Record::CommandFailed { order_id, request_id, refusal, .. } => {
-            placing::fail_command(ledger, now, order_id, request_id.as_ref(), refusal);
+            amending::fail_command(ledger, now, order_id, request_id.as_ref(), refusal);
         }
         Record::Execution(fill) => booking::take_execution(ledger, now, fill),
         Record::PositionMismatch(found) => booking::adopt(ledger, now, found),
@@ -70,10 +72,10 @@ pub(crate) fn apply(ledger: &mut AccountLedger, now: Timestamp, record: &Record)
         }
         Record::Reconcile { written_off, settled, confirmed, .. } => {
             for id in written_off {
-                placing::change(ledger, now, id, |order| order.advance(OrderEvent::WrittenOff));
+                lifecycle::change(ledger, now, id, |order| order.advance(OrderEvent::WrittenOff));
             }
             settled.iter().for_each(|id| booking::settle(ledger, now, id));
-            confirmed.iter().for_each(|id| placing::change(ledger, now, id, Order::confirm));
+            confirmed.iter().for_each(|id| lifecycle::change(ledger, now, id, Order::confirm));
         }
         Record::Reconciled { .. } => {
             ledger.reconciled_day = Some(ledger.day.span.start);
@@ -114,7 +116,7 @@ pub(crate) fn apply(ledger: &mut AccountLedger, now: Timestamp, record: &Record)
         Record::CloseEnded { order_id, refusal, .. } => {
             placing::end_close(ledger, now, order_id, refusal.as_ref());
         }
-        Record::LinkUp { .. } => placing::hasten_missing_stops(ledger),
+        Record::LinkUp { .. } => lifecycle::hasten_missing_stops(ledger),
         Record::Armed { .. } => ledger.armed = true,
         Record::Disarmed { .. } => ledger.armed = false,
         _ => {}

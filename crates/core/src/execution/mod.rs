@@ -8,6 +8,7 @@ mod amend;
 mod batch;
 mod cancel;
 mod close;
+mod closing_order;
 mod cover;
 mod entry;
 mod exits;
