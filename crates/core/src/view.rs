@@ -160,6 +160,9 @@ pub struct Position {
     /// The limit orders that do.
     #[serde(default)]
     pub targets: Vec<ExitLevel>,
+    /// How far behind the best price its stops follow, if they do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trail: Option<Price>,
 }
 
 /// A working stop or target.

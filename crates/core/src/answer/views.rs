@@ -126,6 +126,7 @@ pub(super) fn positions(account: AccountRef) -> Vec<Position> {
                     price: it.order.terms.stop_price.unwrap_or(it.price),
                 })
                 .collect(),
+            trail: account.ledger.wanted.get(&instrument).and_then(|wanted| wanted.trail),
             targets: orders.iter().filter_map(|order| target(order, qty)).collect(),
         }
     });
