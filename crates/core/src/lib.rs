@@ -24,6 +24,7 @@ pub mod view;
 // What is believed of the broker.
 mod bar_requests;
 mod outbox;
+mod throttle;
 mod timers;
 
 mod links;
@@ -48,7 +49,6 @@ mod answer;
 
 // What is done to all of them.
 mod accounts;
-mod throttle;
 
 mod waits;
 
