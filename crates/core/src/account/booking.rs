@@ -1,6 +1,6 @@
 //! Booking a fill: to the positions, its order, the cooldowns and the wanted exits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -72,7 +72,17 @@ fn correct(ledger: &mut AccountLedger, now: Timestamp, old: &Execution, new: Opt
     // A corrected entry can make a loss of any exit that followed it.
     let instrument = new.unwrap_or(old).instrument;
     let counted = losing_orders(ledger, instrument);
+    let mut restated = BTreeMap::<OrderId, Money>::new();
+    for (id, gain) in gains_of_orders(ledger, old, instrument) {
+        *restated.entry(id).or_default() -= gain;
+    }
     ledger.positions.correct(now, old, new);
+    for (id, gain) in gains_of_orders(ledger, new.unwrap_or(old), old.instrument) {
+        *restated.entry(id).or_default() += gain;
+    }
+    for (id, more) in restated.into_iter().filter(|(_, more)| !more.is_zero()) {
+        ledger.orders.change(&id, now, |order| order.fills.booked.gain += more);
+    }
     for (order, time) in losing_orders(ledger, instrument) {
         if !counted.contains_key(&order) {
             ledger.pace.last_loss = ledger.pace.last_loss.max(Some(time.min(now)));
@@ -89,6 +99,26 @@ fn correct(ledger: &mut AccountLedger, now: Timestamp, old: &Execution, new: Opt
         }
         follow_position(ledger, fill.instrument, None);
     }
+}
+
+/// What each of today's fills realised, with its order, in the instrument of the `corrected` one and
+/// in the `other` that it moves from or to.
+fn gains_of_orders(
+    ledger: &AccountLedger,
+    corrected: &Execution,
+    other: Instrument,
+) -> Vec<(OrderId, Money)> {
+    let instruments = BTreeSet::from([corrected.instrument, other]);
+    let gains = instruments.into_iter().flat_map(|instrument| ledger.positions.gains(instrument));
+    let with_order = |(id, gain): (Name, Money)| {
+        let fill = if id == corrected.execution_id {
+            corrected
+        } else {
+            &ledger.executions.get(&id)?.fill
+        };
+        Some((fill.order_id.clone()?, gain))
+    };
+    gains.filter_map(with_order).collect()
 }
 
 /// Today's orders in `instrument` that realised a loss, with the time of the last fill of each.
