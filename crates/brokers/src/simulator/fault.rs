@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use pitguard_model::suggest::nearest;
 use serde::{Deserialize, Serialize};
 
 /// Writes each fault's name and description once, for the docs and the command line alike.
@@ -131,10 +132,10 @@ impl fmt::Display for Fault {
 
 /// A name that is no fault's.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("there is no fault {given:.40?}; the nearest is {nearest}")]
+#[error("there is no fault {given:.40?}; {remedy}")]
 pub struct UnknownFault {
     given: String,
-    nearest: Fault,
+    remedy: String,
 }
 
 /// Ignores letter case, and takes `_` for `-`.
@@ -143,13 +144,13 @@ impl FromStr for Fault {
 
     fn from_str(given: &str) -> Result<Self, UnknownFault> {
         let name = given.trim().to_ascii_lowercase().replace('_', "-");
-        let likeness = |fault: &Self| strsim::jaro_winkler(fault.name(), &name);
-        let nearest = Self::ALL.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let nearest = nearest.unwrap_or(Self::Silent);
-        if nearest.name() == name {
-            Ok(nearest)
-        } else {
-            Err(UnknownFault { given: given.into(), nearest })
-        }
+        Self::ALL.iter().copied().find(|fault| fault.name() == name).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|fault| fault.name()).collect();
+            let remedy = match nearest(&name, &names) {
+                Some(meant) => format!("the nearest is {meant}"),
+                None => format!("the faults are {}", names.join(", ")),
+            };
+            UnknownFault { given: given.into(), remedy }
+        })
     }
 }

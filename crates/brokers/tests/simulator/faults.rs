@@ -257,6 +257,7 @@ fn names_read_back_and_a_typo_gets_the_nearest() {
     assert_eq!(" Stall_State".parse(), Ok(Fault::StallState));
     let error = "disconect".parse::<Fault>().unwrap_err().to_string();
     assert!(error.ends_with("the nearest is disconnect"));
+    assert!("earthquake".parse::<Fault>().unwrap_err().to_string().contains("the faults are "));
 }
 
 #[test]
