@@ -158,6 +158,8 @@ impl<'a> Judge<'a> {
 
     pub(crate) fn clock_jumped(&mut self) {
         self.accounts.values_mut().for_each(|account| account.days.clocks_agree = false);
+        // The wait for a snapshot of a bracket's exits is cut short.
+        self.snapshot_failed();
         self.disturb();
     }
 
