@@ -78,9 +78,12 @@ pub(super) fn require_working_stops(
         let exits = ledger.wanted.get(&instrument).into_iter().flat_map(|it| &it.exits);
         exits.filter_map(|exit| exit.order_id.as_ref()).any(|source| source == id)
     };
+    // A protective stop stands for a required one, unless a doubt about the position has ended that.
+    let requires_none = ledger.wanted.get(&instrument).is_none_or(|it| it.required().is_zero());
+    let is_at_stake = |stop: &Order| is_taken_off(stop) || (requires_none && stop.role.protects());
     let at_stake: Vec<_> = stops(&orders, side.opposite())
         .into_iter()
-        .filter(|stop| is_taken_off(stop.order) && !is_required(&stop.order.id))
+        .filter(|stop| is_at_stake(stop.order) && !is_required(&stop.order.id))
         .map(|stop| (stop.order.id.clone(), stop.qty, stop.price))
         .collect();
     for (id, qty, price) in at_stake {

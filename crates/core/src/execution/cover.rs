@@ -38,13 +38,23 @@ pub(super) fn check_sides(
     Ok(())
 }
 
-/// Refuses a new resting exit while unreported ones may already take up its room.
+/// Refuses a new resting exit while unreported ones may already take up its room, or while the
+/// fills that decide which exits are wanted are still to be booked.
 pub(super) fn knows_its_exits(account: AccountRef, instrument: Instrument) -> Result<(), Refusal> {
-    if !account.awaits_legs(instrument) {
+    let ledger = account.ledger;
+    let is_unbooked =
+        |order: &Order| order.bracket.is_some() && order.fills.unbooked().is_positive();
+    let unreported = if account.awaits_legs(instrument) {
+        "the exits of a bracket"
+    } else if ledger.orders.open_in(instrument).any(is_unbooked)
+        || ledger.overfilled.contains_key(&instrument)
+    {
+        "all of its fills"
+    } else {
         return Ok(());
-    }
+    };
     let detail = format!(
-        "the broker has not yet reported the exits of a bracket in {instrument}, so more could \
+        "the broker has not yet reported {unreported} in {instrument}, so more exits could \
          outgrow the position; retry shortly, or use close_position"
     );
     Err(ReasonCode::StaleAccountState.because(detail).retry_after(Millis::seconds(1)))
