@@ -48,6 +48,10 @@ pub(super) struct Account<'a> {
     pub(super) banned_for: Millis,
     /// The `stop_loss` of each accepted entry that has one, whoever is to place it.
     pub(super) asked_stops: BTreeMap<OrderId, Price>,
+    /// When a manual order last filled.
+    manual_fill_at: Option<Timestamp>,
+    /// The changes to entries that were sent, each with its new terms and `stop_loss`.
+    changes: Vec<(OrderId, Terms, Price)>,
     /// The `stop_loss` of the last `set_exits` that was accepted.
     pub(super) last_stop_set: BTreeMap<Instrument, Price>,
     pub(super) required_stops: BTreeMap<Instrument, RequiredStop>,
@@ -84,6 +88,8 @@ impl<'a> Account<'a> {
             released_under: BTreeMap::new(),
             banned_for: Millis(0),
             asked_stops: BTreeMap::new(),
+            manual_fill_at: None,
+            changes: Vec::new(),
             last_stop_set: BTreeMap::new(),
             required_stops: BTreeMap::new(),
             budget: None,
@@ -170,6 +176,7 @@ impl<'a> Account<'a> {
         is_steady: bool,
     ) -> Verdict {
         match posting {
+            Posting::Order(order) => self.follow_changes(order),
             Posting::Holding(instrument, held) => _ = self.positions.insert(*instrument, held.qty),
             Posting::Execution(fill) if fill.operation == Amendment::Add => {
                 let books = books.broker.books(self.plan.name);
@@ -194,6 +201,15 @@ impl<'a> Account<'a> {
         Ok(())
     }
 
+    /// An entry's stop is the one that the broker holds, or else that of the change that it has made.
+    fn follow_changes(&mut self, order: &Order) {
+        let (id, terms) = (&order.report.order_id, order.report.terms);
+        let made = self.changes.extract_if(.., |(of, to, _)| of == id && *to == terms).last();
+        if let Some(stop) = order.stop_loss.or(made.map(|(.., stop)| stop)) {
+            self.asked_stops.insert(id.clone(), stop);
+        }
+    }
+
     fn filled(&mut self, order: &Order, fill: &ExecutionReport, is_steady: bool) -> Verdict {
         let (instrument, side, id) = (fill.instrument, fill.side, &order.report.order_id);
         let held = self.positions.get(&instrument).copied().unwrap_or_default();
@@ -206,7 +222,13 @@ impl<'a> Account<'a> {
         self.changed_unseen |= is_second_leg || purpose == Purpose::Manual;
 
         let (opened, has_bracket) = (fill.qty - closed, self.asked_stops.contains_key(id));
-        self.follow_required_stop(order, held, closed, opened, is_steady);
+        // Of two fills with one time, the daemon may not be able to tell which opened the position.
+        let is_ambiguous = purpose == Purpose::Exit && self.manual_fill_at == Some(fill.time);
+        if purpose == Purpose::Manual {
+            self.manual_fill_at = Some(fill.time);
+        }
+        let needing_stop = if is_ambiguous { Qty::ZERO } else { opened };
+        self.follow_required_stop(order, held, closed, needing_stop, is_steady);
         if purpose != Purpose::Manual && !self.changed_unseen {
             self.check_position(id, order.report.terms, |of, toward| {
                 let filled = if of == instrument { side.signed(fill.qty) } else { Qty::ZERO };
@@ -250,8 +272,12 @@ impl<'a> Account<'a> {
         }
         match &decision.subject {
             Some(Subject::Change(changed)) if decision.status != Status::Held => {
-                let stop = changed.bracket.map(|bracket| bracket.stop_loss);
-                self.asked_stops.extend(stop.map(|stop| (changed.order_id.clone(), stop)));
+                let id = changed.order_id.clone();
+                match changed.bracket.map(|bracket| bracket.stop_loss) {
+                    Some(stop) if changed.is_sent => self.changes.push((id, changed.terms, stop)),
+                    Some(stop) => _ = self.asked_stops.insert(id, stop),
+                    None => {}
+                }
             }
             Some(Subject::Close { instrument, .. }) => {
                 self.closes.insert(id.clone(), *instrument);
