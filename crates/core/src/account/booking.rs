@@ -30,12 +30,14 @@ fn book(ledger: &mut AccountLedger, now: Timestamp, fill: &Execution) {
     let order = fill.order_id.as_ref().and_then(|id| ledger.orders.get(id));
     let made_at = order.map_or(fill.time, |order| order.not_before_placed(fill.time));
     let order_is_unbracketed = order.is_none_or(|order| order.bracket.is_none());
+    // An exit that is booked ahead of its entry only seems to open a position.
+    let is_our_exit = order.is_some_and(|order| order.role.is_our_exit());
     let is_late = ledger.last_adoption.is_some_and(|adopted_at| made_at <= adopted_at);
     let traded = ledger.positions.book(now, fill, is_late.then_some(made_at));
 
     note_overfill_after(ledger, fill);
     let time = fill.time.min(now);
-    if traded.reduced {
+    if traded.reduced || is_our_exit {
         let last = ledger.pace.last_exit.entry(fill.instrument.root).or_insert(time);
         *last = time.max(*last);
     }
