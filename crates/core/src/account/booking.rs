@@ -240,12 +240,17 @@ fn note_overfill_after(ledger: &mut AccountLedger, late: &Execution) {
     if ledger.pace.last_exit.get(&late.instrument.root).is_none_or(|last| *last <= late.time) {
         return;
     }
-    let fills = ledger.executions.values().map(|seen| &seen.fill);
-    let standing =
-        fills.filter(|it| it.instrument == late.instrument && it.operation != Amendment::Remove);
-    if let Some(id) = standing.max_by_key(|it| it.time).and_then(|it| it.order_id.clone()) {
-        note_overfill(ledger, &id);
+    // Go back through the later fills, for as long as the position was on its present side.
+    let mut held = ledger.positions.qty(late.instrument);
+    let (side, mut orders) = (Side::of(held), Vec::new());
+    for fill in ledger.fills_after(late.instrument, late.time) {
+        if Side::of(held) != side {
+            break;
+        }
+        orders.extend(fill.order_id.clone());
+        held -= fill.side.signed(fill.qty);
     }
+    orders.iter().for_each(|id| note_overfill(ledger, id));
 }
 
 /// Fits what depends on a position to its new size, after a trade at `price` or a correction.

@@ -222,8 +222,10 @@ impl<'a> Account<'a> {
         self.changed_unseen |= is_second_leg || purpose == Purpose::Manual;
 
         let (opened, has_bracket) = (fill.qty - closed, self.asked_stops.contains_key(id));
-        // Of two fills with one time, the daemon may not be able to tell which opened the position.
-        let is_ambiguous = purpose == Purpose::Exit && self.manual_fill_at == Some(fill.time);
+        // The daemon may not be able to tell which of two fills opened the position, if they have
+        // one time or its clock has moved.
+        let is_ambiguous = purpose == Purpose::Exit
+            && (self.manual_fill_at == Some(fill.time) || !self.days.clocks_agree);
         if purpose == Purpose::Manual {
             self.manual_fill_at = Some(fill.time);
         }

@@ -330,7 +330,8 @@ impl<'a> Judge<'a> {
                 account.expect_flatten(books, may_queue && account.plan.limits.flatten_on_halt);
             }
             (Record::OrderStatus { order_id, status: Status::Submitted, .. }, Some(account)) => {
-                account.note_ban(books, order_id, self.is_killed);
+                // An order may leave the queue before the next look for the kill file.
+                account.note_ban(books, order_id, self.is_killed && self.kill_is_journaled);
             }
             (Record::Supervision(command), Some(account))
                 if self.is_steady && command.change().is_none() =>

@@ -321,6 +321,10 @@ impl Order {
 
     /// Takes the broker's last word for the truth, as a snapshot has shown it to be.
     pub fn confirm(&mut self) {
+        // A snapshot shows no bracket, so of those that the order may have, the loosest counts.
+        let possible = self.bracketed_readings().filter(|(terms, _)| *terms == self.terms);
+        let brackets = possible.filter_map(|(_, bracket)| bracket);
+        self.bracket = brackets.min_by_key(|it| self.terms.side.signed(it.stop_loss));
         self.unconfirmed.clear();
         self.advance(OrderEvent::CommandsChanged);
     }
