@@ -51,7 +51,7 @@ fn adopt(ledger: &mut AccountLedger, now: Timestamp, update: &OrderUpdate) {
         None if id.is_ours() && !terms.is_market() => {
             // No entry is in a group. Where there are no groups, only exits are sent unrecorded.
             let is_grouped = oco.as_ref().is_some_and(|oco| !oco.is_empty());
-            if is_grouped || (opposes && terms.is_stop()) { Role::Protective } else { Role::Entry }
+            if is_grouped || opposes { Role::Protective } else { Role::Entry }
         }
         None => Role::Manual,
         Some(request) if ledger.closes.sent(request) || terms.is_market() => Role::Closing,

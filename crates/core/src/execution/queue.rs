@@ -173,6 +173,7 @@ fn may_leave(account: &mut AccountMut, order: &Order, is_next: bool) -> Result<b
         recheck::may_be_sent(view, order)?;
         return has_its_turn(view, order);
     }
+    broker_has_no_legs_for(view, order)?;
     let is_paused = terms.is_market() && pause(view, instrument, WayOut::Reduction).is_some();
     if !has_its_turn(view, order)? || is_paused || view.awaits_legs(instrument) {
         return Ok(false);
@@ -219,6 +220,18 @@ pub(super) fn is_just_back(account: AccountRef, order: &Order) -> bool {
         && order.parent_id.is_none()
         && !order.is_being_cancelled()
         && account.timers.elapsed(account.now.mono, &working) < account.limits().protect_within
+}
+
+/// Refuses an exit for a part of an entry that has since filled completely, which wakes the
+/// broker's own exits for all of it.
+fn broker_has_no_legs_for(account: AccountRef, exit: &Order) -> Result<(), Refusal> {
+    let entry = exit.parent_id.as_ref().and_then(|id| account.ledger.orders.get(id));
+    let is_whole = entry.is_some_and(|entry| entry.fills.qty() >= entry.terms.qty);
+    if is_whole && account.capabilities().brackets == Brackets::FullFill {
+        let why = "while it waited, its entry filled completely and got the broker's own exits";
+        return Err(ReasonCode::ExitsExceedPosition.because(why));
+    }
+    Ok(())
 }
 
 fn resting_exit_fits(our_exits: Qty, position: Qty, exit: &Order) -> Result<bool, Refusal> {
