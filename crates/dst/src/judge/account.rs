@@ -250,6 +250,11 @@ impl<'a> Account<'a> {
         })
     }
 
+    /// Whether anything but an exit has taken the position from under the exits on `side`.
+    pub(super) fn exits_are_excused(&self, instrument: Instrument, side: Side) -> bool {
+        self.excused_exits.get(&(instrument, side)).is_some_and(|qty| qty.is_positive())
+    }
+
     /// Changes how much the exits on `side` may be too large by, and says what that comes to.
     pub(super) fn excuse_exits(&mut self, instrument: Instrument, side: Side, change: Qty) -> Qty {
         if !change.is_zero() {
@@ -303,7 +308,11 @@ impl<'a> Account<'a> {
             (Some(Subject::Batch(elements)), _) => {
                 elements.iter().map(|it| it.id().clone()).collect()
             }
-            (_, Some(placement)) if placement.queued.is_some() => vec![id.clone()],
+            (_, Some(placement))
+                if placement.queued.is_some() || decision.status == Status::Held =>
+            {
+                vec![id.clone()]
+            }
             _ => Vec::new(),
         };
         let was_used = |waiting: &[OrderId]| {

@@ -148,7 +148,9 @@ impl Account<'_> {
 
     /// A stop that the daemon cancels unasked must return, unless its position goes.
     pub(super) fn cancelled_by_daemon(&mut self, books: BrokerBooks, id: &OrderId) {
-        if let Some(stop) = self.own_stop(books, id) {
+        if let Some(stop) = self.own_stop(books, id)
+            && !self.exits_are_excused(stop.report.terms.instrument, stop.report.terms.side)
+        {
             self.require_stop(books, stop.report.terms.instrument, stop.unfilled());
         }
     }
